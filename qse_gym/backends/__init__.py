@@ -1,0 +1,1 @@
+"""What runs circuits: the compiled CPU simulator, Torch, and Qiskit samplers."""

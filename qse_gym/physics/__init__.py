@@ -1,0 +1,1 @@
+"""Formulas and samplers: states, ansaetze, count laws, optics and bounds."""

@@ -1,0 +1,1 @@
+"""The sections of `scripts/benchmark.py`. Each has `run(quick: bool) -> Iterator[Row]`."""

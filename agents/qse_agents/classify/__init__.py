@@ -1,0 +1,1 @@
+"""Quantum and classical classifiers compared on a table."""

@@ -1,0 +1,156 @@
+"""The fidelity kernel of a feature map."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qse_gym import checks
+from qse_gym.kernels import feature_maps, gram, noise
+from qse_gym.kernels.feature_maps import CircuitEncoder, FeatureMap, PauliEncoder
+
+RUN_CAP = 100_000  # Shots an entry under geometric counts: between equal rows no run ever ends.
+_SCALE_ROWS = 256  # Rows that the natural bandwidth is measured on.
+_UNFOLDED = 0.85  # Below this correlation with its Gaussian limit, a kernel's accuracy drops.
+
+
+class QuantumKernel:
+    """k(x, y) = |<φ(bx)|φ(by)>|², where the feature map prepares φ and b is the bandwidth.
+
+    Calling it on X[m, d] and Y[n, d] gives the [m, n] Gram matrix; Y defaults to X. It also
+    serves as `sklearn.svm.SVC(kernel=...)`.
+
+    Args:
+        feature_map: "z", "zz", a list of Pauli strings such as ["Y", "ZZ"] (one qubit a
+            feature), or a parameterised circuit whose parameters take the features in order.
+        bandwidth: multiplies the features. Small values give a smooth kernel.
+        reps: layers of a Pauli map.
+        entanglement: "full" or "linear", the sets of qubits that a Pauli string acts on.
+        shots: estimate each entry from this many shots. None gives exact entries.
+        runs: estimate each entry from this many geometric counts (at least 2), or from `shots`
+            shots (100,000 if None) where the runs would take more.
+        seed: of the shot noise.
+        device: "cpu", or a Torch device such as "cuda".
+
+    Under shot noise, the matrix of X with itself is the nearest positive semidefinite one to the
+    estimate, and `shots_used` adds up the shots of all calls.
+    """
+
+    def __init__(
+        self,
+        feature_map: FeatureMap = "zz",
+        bandwidth: float = 1.0,
+        *,
+        reps: int = 2,
+        entanglement: str = "full",
+        shots: int | None = None,
+        runs: int | None = None,
+        seed: int | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.feature_map = feature_map
+        self.bandwidth = checks.real("bandwidth", bandwidth)
+        if self.bandwidth <= 0:
+            raise ValueError(f"bandwidth must be positive, got {bandwidth!r}.")
+        self.reps = checks.whole("reps", reps, high=1000)
+        self.entanglement = checks.one_of("entanglement", entanglement, feature_maps.ENTANGLEMENTS)
+        self.runs = None if runs is None else checks.whole("runs", runs, low=2)
+        shots = RUN_CAP if shots is None and runs is not None else shots
+        self.shots = None if shots is None else checks.whole("shots", shots, high=checks.MAX_SHOTS)
+        self.device = device
+        self.rng = np.random.default_rng(seed)
+        self.shots_used = 0
+        self._paulis = feature_maps.paulis_of(feature_map)
+        self._circuit: CircuitEncoder | None = None
+
+    def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
+        x = _rows("X", X)
+        y = x if Y is None else _rows("Y", Y)
+        if x.shape[1] != y.shape[1]:
+            raise ValueError(f"X has {x.shape[1]} features, but Y has {y.shape[1]}.")
+        same = np.array_equal(x, y)
+        self.require_memory(len(x), None if same else len(y), x.shape[1])
+        return self.between(self.states(x), None if same else self.states(y))
+
+    def states(self, X: ArrayLike) -> np.ndarray:
+        """The state of each row, as complex [m, 2^n] in Qiskit's qubit order."""
+        x = _rows("X", X)
+        return self._encoder(x.shape[1])(self.bandwidth * x)
+
+    def between(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
+        """The Gram matrix of states that `states` gave, for reuse over many calls."""
+        if self.device == "cpu":
+            matrix = gram.fidelities(a, b)
+        else:
+            matrix = gram.torch_fidelities(a, b, self.device)
+        if b is None:
+            np.fill_diagonal(matrix, 1.0)
+        if self.shots is None:
+            return matrix
+        for i, row in enumerate(matrix):
+            measured = row[i + 1 :] if b is None else row
+            measured[:], spent = noise.estimate(measured, self.shots, self.runs, self.rng)
+            self.shots_used += spent
+            if b is None:
+                matrix[i + 1 :, i] = measured
+        return noise.nearest_psd(matrix) if b is None else matrix
+
+    def natural_bandwidth(self, X: ArrayLike) -> float:
+        """The bandwidth that suits X as scikit-learn's gamma="scale" suits an RBF.
+
+        For a small bandwidth b, 1 - k grows as b². This is the b at which that law reaches a
+        mean of 2 over pairs of rows, as gamma |x - y|² does. Rotations are periodic, so it is
+        lowered, by up to a factor of 4, while distant rows come out alike.
+        """
+        x = _rows("X", X)
+        x = x[:: -(-len(x) // _SCALE_ROWS)]
+        self.require_memory(len(x), None, x.shape[1])
+        encode = self._encoder(x.shape[1])
+        small = 1e-4 / (np.abs(x).max() or 1.0)
+        infidelity = 1 - gram.fidelities(encode(small * x)).ravel()
+        if infidelity.mean() < 1e-13:  # The rows are equal, or the map is flat at zero.
+            return 1.0
+        bandwidth = small * np.sqrt(2 / infidelity.mean())
+        for _ in range(4):
+            gaussian = np.exp(-infidelity * (bandwidth / small) ** 2)
+            actual = gram.fidelities(encode(bandwidth * x)).ravel()
+            if np.corrcoef(gaussian, actual)[0, 1] >= _UNFOLDED:
+                break
+            bandwidth /= np.sqrt(2)
+        return float(bandwidth)
+
+    def require_memory(self, m: int, n: int | None, n_features: int) -> None:
+        """Refuse an [m, n] matrix that would not fit. With n None, it is X with itself."""
+        n_qubits = self._encoder(n_features).n_qubits
+        states = m + (n or 0) + 2 * min(m, gram.BLOCK)
+        copies = 5 if n is None and self.shots else 1  # The eigensolver's.
+        checks.require_memory(
+            16.0 * states * 2**n_qubits + 8.0 * copies * m * (n or m),
+            f"A {m:,} by {n or m:,} kernel matrix on {n_qubits} qubits",
+        )
+
+    def _encoder(self, n_features: int) -> PauliEncoder | CircuitEncoder:
+        if self._paulis is not None:
+            return feature_maps.pauli_encoder(
+                self._paulis, n_features, self.reps, self.entanglement, self.device
+            )
+        if self._circuit is None:
+            self._circuit = CircuitEncoder(self.feature_map, self.device)
+        return self._circuit
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_circuit": None}
+
+
+def _rows(name: str, values: ArrayLike) -> np.ndarray:
+    """`values` as finite floats [m, d]. A vector is one row."""
+    if np.iscomplexobj(values):
+        raise ValueError(f"{name} must be real.")
+    rows = np.atleast_2d(np.asarray(values, dtype=np.float64))
+    if rows.ndim != 2 or rows.size == 0:
+        raise ValueError(f"{name} must have shape [rows, features], got {rows.shape}.")
+    if not np.isfinite(rows).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return rows

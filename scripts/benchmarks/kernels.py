@@ -1,0 +1,48 @@
+"""Gram matrices and classifiers beside qiskit-machine-learning's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from qiskit.circuit.library import zz_feature_map
+from qiskit_machine_learning.algorithms import QSVC as PeerQSVC
+from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+
+from benchmarks.timing import Row, seconds
+from qse_gym.kernels import QSVC, QuantumKernel
+
+PEER = "qiskit-machine-learning"
+
+
+def gram(rows: int, qubits: int, target: float) -> Iterator[Row]:
+    x = np.random.default_rng(2027).uniform(-1, 1, (rows, qubits))
+    circuit = zz_feature_map(qubits)
+    peer = FidelityStatevectorKernel(feature_map=circuit)
+    peers = {PEER: seconds(lambda: peer.evaluate(x))}
+    for name, feature_map in (("ZZ map by name", "zz"), ("Qiskit circuit", circuit)):
+        kernel = QuantumKernel(feature_map)
+        np.testing.assert_allclose(kernel(x)[:20, :20], peer.evaluate(x[:20]), rtol=0, atol=1e-10)
+        ours = seconds(lambda kernel=kernel: kernel(x))
+        yield Row(f"Gram matrix, {rows} rows, {qubits} qubits, {name}", ours, peers, target)
+
+
+def classifier(rows: int, qubits: int) -> Row:
+    """From a Qiskit circuit to predictions, set-up included."""
+    train, test = np.random.default_rng(2027).uniform(-1, 1, (2, rows, qubits))
+    labels, circuit = train[:, 0] > train[:, 1], zz_feature_map(qubits)
+
+    def peer() -> object:
+        kernel = FidelityStatevectorKernel(feature_map=circuit)
+        return PeerQSVC(quantum_kernel=kernel).fit(train, labels).predict(test)
+
+    ours = seconds(lambda: QSVC(circuit).fit(train, labels).predict(test))
+    return Row(
+        f"QSVC fit and predict, {rows} rows, {qubits} qubits", ours, {PEER: seconds(peer)}, 2
+    )
+
+
+def run(quick: bool) -> Iterator[Row]:
+    yield from gram(500, 8, target=200)
+    if not quick:
+        yield from gram(50, 2, target=2)
+        yield from gram(200, 12, target=2)
+        yield classifier(300, 6)

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+
+from qse_agents.classify import cells
+from qse_agents.classify.table import read_table
+
+RNG = np.random.default_rng(0)
+LABELS = (np.arange(40) % 3 == 1).astype(int)
+X = np.round(RNG.normal([3, 1500, 0], [1, 400, 2], (40, 3)) + LABELS[:, None], 2)
+BODY = "".join(f"{a},{b},{c},{y}\n" for (a, b, c), y in zip(X, LABELS, strict=True))
+CLEAN = "size,weight,tilt,kind\n" + BODY
+
+
+def each_line(text, change):
+    return "".join(change(i, line) + "\n" for i, line in enumerate(text.splitlines()))
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *args, **options):
+        (tmp_path / "t.csv").write_bytes(text.encode(options.get("encoding", "utf-8")))
+        return read_table(tmp_path / "t.csv", *args, **options)
+
+    return read
+
+
+FORMS = {
+    "clean": CLEAN,
+    "no header": BODY,
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", "  "),
+    "decimal commas": european(CLEAN),
+    "decimal commas, no header": european(BODY),
+    "text labels": CLEAN.replace(",0\n", ",yes\n").replace(",1\n", ",no\n"),
+    "text labels, no header": BODY.replace(",0\n", ",g\n").replace(",1\n", ",b\n"),
+    "letter case": CLEAN.replace(",1\n", ",Bad\n", 3).replace(",1\n", ",bad\n"),
+    "1.0 for 1": CLEAN.replace(",1\n", ",1.0\n", 3),
+    "blank rows": "\n\n" + CLEAN.replace("\n", "\n\n") + ",,,\n  \n",
+    "title": "Field trial, spring 2024\n\n" + CLEAN,
+    "title, no header": "Field trial\n" + BODY,
+    "padded title": "Trial;;;\n" + european(CLEAN),
+    "title with many commas": "a, b, c, d, e, f\n" + CLEAN,
+    "units": CLEAN.replace("kind\n", "kind\ncm,g,deg,\n"),
+    "byte-order mark": "\ufeff" + BODY,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "quotes": each_line(CLEAN, lambda i, line: '"' + line.replace(",", '", "') + '"'),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "missing cells": CLEAN + "1,?,3,0\n1,2,,1\n1,2,3,\n1,inf,3,0\n1,2\n",
+    "numbered header": "0,1,2,3\n" + BODY,
+    "wavelength header": "400,410,420,kind\n"
+    + BODY.replace(",0\n", ",g\n").replace(",1\n", ",b\n"),
+    "named ID": each_line(CLEAN, lambda i, line: f"{line},{i // 2 if i else 'patient_id'}"),
+    "unnamed ID": each_line(BODY, lambda i, line: f"{i * 7919 % 1000 + 5000},{line}"),
+    "text ID": each_line(CLEAN, lambda i, line: f"P{i},{line}"),
+    "row names of R": each_line(CLEAN, lambda i, line: f"{i},{line}" if i else line),
+    "label first": each_line(BODY, lambda i, line: f"{line[-1]},{line[:-2]}"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_saved_forms_give_the_same_table(read, form):
+    table = read(FORMS[form])
+    np.testing.assert_array_equal(table.features, X)
+    np.testing.assert_array_equal(table.labels, LABELS)
+    if form in ("title", "units", "row names of R", "title with many commas"):
+        assert [*table.feature_names, table.label] == ["size", "weight", "tilt", "kind"]
+
+
+def test_accounts_for_what_it_drops(read):
+    lines = each_line(CLEAN, lambda i, line: f"{i or 'id'},{7 if i else 'flat'},{line}")
+    table = read("Title\n\n" + lines + "41,7,1,?,3,0\n\n42,7,1,2,3,\n")
+    assert (table.label, table.header_row) == ("kind", 3)
+    assert table.dropped_columns == {"id": "an ID, by its name", "flat": "constant"}
+    assert table.dropped_rows == {
+        "above the table": [1],
+        "no value in weight": [44],
+        "no label": [46],
+    }
+
+
+def test_options_override_the_guesses(read):
+    text = each_line(CLEAN, lambda i, line: f"{i or 'n'},{line},{i % 2 if i else 'site'}")
+    assert read(text).label == "site"
+    for key in ("KIND", 5, "-2"):
+        table = read(text, key, keep=["n"], drop=["site", "3"])
+        assert (table.label, table.feature_names) == ("kind", ["n", "size", "tilt"])
+    assert len(read(BODY, header=True).labels) == 39
+    np.testing.assert_array_equal(read(CLEAN, encoding="utf-16").features, X)
+
+
+def test_text_features_become_indicators(read):
+    table = read("colour,kind\n" + "red,a\nblue,b\nRed,b\n" * 6)
+    assert table.feature_names == ["colour=red", "colour=blue"]
+    np.testing.assert_array_equal(table.features[:3], [[1, 0], [0, 1], [1, 0]])
+
+
+def test_thousands_marks_are_read_or_asked_about(read):
+    assert read("a;y\n1.234,5;0\n999,5;1\n").features.ravel().tolist() == [1234.5, 999.5]
+    doubtful = "b;a;y\n1;1.234;0\n1;999;1\n"
+    with pytest.raises(ValueError, match="--decimal"):
+        read(doubtful)
+    assert read(doubtful, decimal=",", keep=["a"]).features.ravel().tolist() == [1234, 999]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("a,b,c\n", "no rows of data"),
+        ("1\n2\n3\n", "only one column"),
+        (CLEAN.replace(",1\n", ",0\n"), "single class"),
+        (CLEAN + "about 3,1,2,0\n", "Row 42 has 'about 3' in 'size'"),
+        (CLEAN + "1,2,3,0,1\n" + BODY, "Row 42 has more than the 4 fields"),
+        (CLEAN + BODY * 12 + "1,2,3,0,1\n", "line 522"),
+        (each_line(CLEAN, lambda i, line: line.rsplit(",", 1)[0]), "--label"),
+        ("a,y\n" + "1,0\n1,1\n" * 5, "No column is left"),
+        ("1.5,0\n2.5,1\n" * 10_001, "limit of 20,000 rows"),
+        ("1.5,0\n2.5,1\n" * 30_000, "limit of 20,000 rows"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_tables_name_the_cause(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+
+
+def test_bad_files_name_the_cause(tmp_path, monkeypatch):
+    path = tmp_path / "t.csv"
+    path.write_bytes(CLEAN.replace("size", "größe").encode("cp1252"))
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(path)
+    monkeypatch.setattr(cells, "MAX_BYTES", 10)
+    with pytest.raises(ValueError, match="past the limit"):
+        read_table(path)

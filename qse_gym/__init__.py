@@ -1,11 +1,25 @@
 """Gymnasium environments for learning quantum states from measurement counts."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_LAZY = {
+from qse_gym import catalog
+
+if TYPE_CHECKING:
+    from qse_gym.backends.simulator import Simulator as Simulator
+    from qse_gym.envs.lab import Lab as Lab
+    from qse_gym.envs.lab import Referee as Referee
+    from qse_gym.physics.bounds import infidelity_limit as infidelity_limit
+    from qse_gym.physics.cloner import cloner_coincidences as cloner_coincidences
+
+catalog.register()
+
+_LAZY = {  # These load Numba, which a program that only lists ids should not wait for.
+    "Lab": "qse_gym.envs.lab",
+    "Referee": "qse_gym.envs.lab",
     "Simulator": "qse_gym.backends.simulator",
     "cloner_coincidences": "qse_gym.physics.cloner",
+    "infidelity_limit": "qse_gym.physics.bounds",
 }
 
 

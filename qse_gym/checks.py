@@ -42,6 +42,12 @@ def keywords_of(function: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
 
 
+def options_of(cls: type) -> list[str]:
+    """The keyword-only parameters of each `__init__` along the bases of `cls`."""
+    inits = (vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base))
+    return [name for init in inits for name in inspect.getfullargspec(init).kwonlyargs]
+
+
 def require_keywords(given: Iterable[str], known: Iterable[str], what: str = "keyword") -> None:
     """Refuse the first of `given` that is not among `known`."""
     known = sorted(set(known))

@@ -1,0 +1,16 @@
+"""A control says what an action means. It sees only public data, so it can also drive a `Lab`."""
+
+from pkgutil import resolve_name
+
+from qse_gym.checks import choose
+from qse_gym.envs.controls.base import Control
+
+CONTROLS = {
+    "guided": "guided:GuidedControl",
+    "angles": "angles:AnglesControl",
+    "es": "es:ESControl",
+}
+
+
+def control_class(name: str) -> type[Control]:
+    return resolve_name(f"{__name__}.{choose('control', name, CONTROLS)}")

@@ -1,0 +1,82 @@
+"""What all controls share: the estimate, the running level, and the observation's summary."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from gymnasium import spaces
+from numba import njit
+
+from qse_gym.tasks.base import Brief, Readings
+
+OBSERVATION_BOUND = 10.0
+PER_ANGLE = 3  # Blocks of d entries that open an observation under "guided" and "angles".
+SUMMARY = 6  # Entries that close every observation; `track` writes the first four.
+
+
+class Control(ABC):
+    """Turns actions into probes and readings into observations, for `size` rows.
+
+    The keyword-only parameters of a subclass's `__init__` are keywords of the environment.
+    """
+
+    max_steps: int | None = None  # The default step cap.
+
+    def __init__(
+        self, brief: Brief, size: int, streams: np.ndarray, n_actions: int, n_observed: int
+    ) -> None:
+        self.brief, self.streams = brief, streams
+        self.action_space: spaces.Space = spaces.Box(-1, 1, (n_actions,), np.float32)
+        self.observation_space = spaces.Box(
+            -OBSERVATION_BOUND, OBSERVATION_BOUND, (n_observed,), np.float32
+        )
+        self.estimate = np.tile(brief.start, (size, 1))  # [B, d]
+        self.level = np.zeros(size)  # The running mean of log(1 + score).
+        self.observation = np.zeros((size, n_observed), np.float32)
+
+    def reset(self, rows: np.ndarray) -> None:
+        self.estimate[rows] = self.brief.start
+        self.level[rows] = 0
+        self.observation[rows] = 0
+
+    @abstractmethod
+    def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[R, K, d] probes for finite float64 `actions[R, n_actions]`, clipped to [-1, 1] here."""
+
+    @abstractmethod
+    def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
+        """Take in the probes' readings and `used[B]` shots; return the [R] changes in level."""
+
+
+@njit(cache=True, inline="always")
+def clip(value: float, bound: float) -> float:
+    return min(max(value, -bound), bound)
+
+
+@njit(cache=True, inline="always")
+def track(
+    row: int,
+    level: np.ndarray,
+    observation: np.ndarray,
+    score: float,
+    rate: float,
+    shots: int,
+    used: int,
+    budget: int,
+    n_angles: int,
+) -> tuple[float, float]:
+    """Move the row's level and write its summary; return the surprise and the change in level.
+
+    A reading weighs at least its share of all shots so far. Otherwise a probe so good that it
+    used up the budget would end the episode with the level still low.
+    """
+    surprise = math.log(1 + score) - level[row]
+    change = max(rate, shots / max(used, 1)) * surprise
+    level[row] += change
+    surprise = 0.0 if shots == used else clip(surprise, 3.0)  # Nothing to compare the first with.
+    first = observation.shape[1] - SUMMARY
+    observation[row, first] = level[row] / 5
+    observation[row, first + 1] = surprise
+    observation[row, first + 2] = used / budget
+    observation[row, first + 3] = math.log(1 + used / n_angles**2) / 5
+    return surprise, change

@@ -1,0 +1,132 @@
+"""The RL-ES control: an action sets the two hyperparameters of one ES generation."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from qse_gym import checks
+from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
+from qse_gym.physics.streams import normals
+from qse_gym.tasks.base import Brief, Readings
+
+RADII = (1e-3, 1.0)  # σ·√d / width, at actions -1 and 1: about √loss at a probe.
+RATES = (0.05, 20.0)  # η at actions -1 and 1.
+SMOOTHING = 0.3  # The weight of a generation in the level and in the agreement.
+
+
+class ESControl(Control):
+    """Action: log σ and log η of one generation of `population` antithetic Gaussian probes.
+
+    The estimate moves by η·σ·mean[(C - C̄)·ε / (C̄ + 1)]. The action sets σ·√d, so that it means
+    the same at any size.
+
+    Observation, of the same length at any size: the summary, which ends with the log of the share
+    of the measured loss that σ explains, and the running cosine between consecutive moves × √d.
+    """
+
+    def __init__(
+        self, brief: Brief, size: int, streams: np.ndarray, *, population: int | None = None
+    ) -> None:
+        d = brief.n_angles
+        population = checks.whole("population", d + d % 2 if population is None else population, 2)
+        if population % 2:
+            raise ValueError(f"population must be even, as probes come in pairs; got {population}.")
+        needed = 8 * size * population * (3 * d + brief.runs)
+        checks.require_memory(needed, f"{size:,} generations of {population:,} probes")
+        super().__init__(brief, size, streams, 2, SUMMARY)
+        self.pairs = population // 2
+        self.direction = np.zeros((size, d))  # Of the last move.
+
+    def reset(self, rows: np.ndarray) -> None:
+        super().reset(rows)
+        self.direction[rows] = 0
+
+    def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        d = self.brief.n_angles
+        noise = normals(self.streams, rows, self.pairs * d).reshape(-1, self.pairs, d)
+        probes, self._chosen = _propose(rows, actions, noise, self.estimate, self.brief.width)
+        return probes
+
+    def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
+        return _observe(
+            rows,
+            readings.score,
+            readings.complete,
+            readings.shots,
+            used,
+            *self._chosen,
+            self.estimate,
+            self.direction,
+            self.level,
+            self.observation,
+            self.brief.shots,
+        )
+
+
+@njit(cache=True, inline="always")
+def _between(low: float, high: float, action: float) -> float:
+    return low * (high / low) ** ((clip(action, 1.0) + 1) / 2)
+
+
+@njit(cache=True)
+def _propose(
+    rows: np.ndarray, actions: np.ndarray, noise: np.ndarray, estimate: np.ndarray, width: float
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The probes, and for `_observe` the offsets σ·ε (scaled in place), the radii and the rates."""
+    count, pairs, d = noise.shape
+    probes, radii, rates = np.empty((count, 2 * pairs, d)), np.empty(count), np.empty(count)
+    for i, row in enumerate(rows):
+        radii[i] = _between(RADII[0], RADII[1], actions[i, 0])
+        rates[i] = _between(RATES[0], RATES[1], actions[i, 1])
+        sigma = radii[i] * width / math.sqrt(d)
+        for k in range(pairs):
+            for j in range(d):
+                noise[i, k, j] *= sigma
+                probes[i, 2 * k, j] = estimate[row, j] + noise[i, k, j]
+                probes[i, 2 * k + 1, j] = estimate[row, j] - noise[i, k, j]
+    return probes, (noise, radii, rates)
+
+
+@njit(cache=True, error_model="numpy")
+def _observe(
+    rows: np.ndarray,
+    score: np.ndarray,
+    complete: np.ndarray,
+    shots: np.ndarray,
+    used: np.ndarray,
+    offsets: np.ndarray,
+    radii: np.ndarray,
+    rates: np.ndarray,
+    estimate: np.ndarray,
+    direction: np.ndarray,
+    level: np.ndarray,
+    observation: np.ndarray,
+    budget: int,
+) -> np.ndarray:
+    count, pairs, d = offsets.shape
+    changes, move = np.empty(count), np.empty(d)
+    for i, row in enumerate(rows):
+        total, made, spent = 0.0, 0, 0
+        move[:] = 0
+        for k in range(2 * pairs):
+            total, made, spent = total + score[i, k], made + (shots[i, k] > 0), spent + shots[i, k]
+            if k % 2 and complete[i, k] == 1:  # A pair cut by the budget says little.
+                for j in range(d):
+                    move[j] += (score[i, k - 1] - score[i, k]) * offsets[i, k // 2, j]
+        mean = total / max(made, 1)
+        rate = SMOOTHING * made / (2 * pairs)
+        _, changes[i] = track(row, level, observation, mean, rate, spent, used[row], budget, d)
+        length, cosine = 1e-300, 0.0
+        for j in range(d):
+            length += move[j] ** 2
+        length = math.sqrt(length)
+        for j in range(d):
+            estimate[row, j] += rates[i] * move[j] / (2 * pairs * (mean + 1))
+            cosine += direction[row, j] * move[j] / length
+            direction[row, j] = move[j] / length
+        observation[row, -2] = (2 * math.log(radii[i]) + level[row]) / 3
+        observation[row, -1] += SMOOTHING * (
+            clip(cosine * math.sqrt(d), 5.0) - observation[row, -1]
+        )
+    return changes

@@ -1,0 +1,125 @@
+"""The default control: the agent moves an estimate, and the environment probes around it."""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
+from qse_gym.physics.streams import bits
+from qse_gym.tasks.base import Brief, Readings
+
+STEP_RANGE = 2.0  # An action of ±1 multiplies the step by e^±2.
+RADIUS, RADIUS_RANGE = 0.8, 0.5
+MOMENTUM = 0.1  # The weight of one step in the smoothed slope.
+
+
+class GuidedControl(Control):
+    """Action: a move of each of the d angles, a log step size, a log probe radius.
+
+    Moves and probes are in units of width / √(d·(1 + running mean count)), so one policy serves
+    every accuracy. The probe is estimate + radius × a random sign vector. Every second step
+    mirrors the signs of the one before, which cancels the curvature along them.
+
+    Observation: signs × surprise, its running mean, the estimate / π; then the summary, which
+    ends with whether the next probe is a mirror, and the last radius action.
+    """
+
+    max_steps = 256
+
+    def __init__(self, brief: Brief, size: int, streams: np.ndarray) -> None:
+        d = brief.n_angles
+        super().__init__(brief, size, streams, d + 2, PER_ANGLE * d + SUMMARY)
+        self.signs = np.zeros((size, d))
+
+    def reset(self, rows: np.ndarray) -> None:
+        super().reset(rows)
+        self.observation[rows, 2 * self.brief.n_angles : -SUMMARY] = self.brief.start / np.pi
+
+    def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return _propose(
+            rows,
+            actions,
+            self.estimate,
+            self.signs,
+            self.level,
+            self.observation,
+            self.streams,
+            self.brief.width,
+        )
+
+    def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
+        return _observe(
+            rows,
+            readings.score,
+            readings.complete,
+            readings.shots,
+            used,
+            self.signs,
+            self.level,
+            self.observation,
+            self.brief.smoothing,
+            self.brief.shots,
+        )
+
+
+@njit(cache=True, error_model="numpy")
+def _propose(
+    rows: np.ndarray,
+    actions: np.ndarray,
+    estimate: np.ndarray,
+    signs: np.ndarray,
+    level: np.ndarray,
+    observation: np.ndarray,
+    streams: np.ndarray,
+    width: float,
+) -> np.ndarray:
+    d = estimate.shape[1]
+    mirror = observation.shape[1] - 2
+    probes = np.empty((len(rows), 1, d))
+    unit = width / math.sqrt(d)
+    for i, row in enumerate(rows):
+        log_radius = clip(actions[i, d + 1], 1.0)
+        step = unit * 3 / (d + 3) * math.exp(STEP_RANGE * clip(actions[i, d], 1.0) - level[row] / 2)
+        radius = unit * RADIUS * math.exp(RADIUS_RANGE * log_radius - level[row] / 2)
+        mirrored = observation[row, mirror] > 0
+        word = np.uint64(0)
+        for j in range(d):
+            if mirrored:
+                signs[row, j] = -signs[row, j]
+            else:
+                word = bits(streams, row) if j % 64 == 0 else word >> np.uint64(1)
+                signs[row, j] = 2.0 * np.int64(word & np.uint64(1)) - 1.0
+            estimate[row, j] += step * clip(actions[i, j], 1.0)
+            probes[i, 0, j] = estimate[row, j] + radius * signs[row, j]
+            observation[row, 2 * d + j] = clip(estimate[row, j] * (1 / math.pi), 4.0)
+        observation[row, mirror] = not mirrored
+        observation[row, mirror + 1] = log_radius
+    return probes
+
+
+@njit(cache=True, error_model="numpy")
+def _observe(
+    rows: np.ndarray,
+    score: np.ndarray,
+    complete: np.ndarray,
+    shots: np.ndarray,
+    used: np.ndarray,
+    signs: np.ndarray,
+    level: np.ndarray,
+    observation: np.ndarray,
+    smoothing: float,
+    budget: int,
+) -> np.ndarray:
+    d = signs.shape[1]
+    changes = np.empty(len(rows))
+    for i, row in enumerate(rows):
+        rate = smoothing * complete[i, 0]
+        surprise, changes[i] = track(
+            row, level, observation, score[i, 0], rate, shots[i, 0], used[row], budget, d
+        )
+        for j in range(d):
+            slope = surprise * signs[row, j]
+            observation[row, j] = slope
+            observation[row, d + j] += MOMENTUM * (3 * slope - observation[row, d + j])
+    return changes

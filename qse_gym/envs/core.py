@@ -1,0 +1,154 @@
+"""The one batched episode loop behind `gym.Env`, Gymnasium's `VectorEnv` and SB3's `VecEnv`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+from qse_gym import checks
+from qse_gym.envs.controls import control_class
+from qse_gym.envs.experiment import Experiment, make_task
+from qse_gym.envs.rewards import Outcome, make_reward
+from qse_gym.physics.counts import ENDLESS
+from qse_gym.physics.streams import episode_seeds
+from qse_gym.tasks.base import Readings
+
+Seed = int | Sequence[int | None] | None
+
+
+class Step(NamedTuple):
+    """What a step did to its R rows. The observations are in `Episodes.observation`."""
+
+    readings: Readings
+    reward: np.ndarray
+    terminated: np.ndarray  # The budget is spent.
+    truncated: np.ndarray  # The step cap is reached.
+    censored: np.ndarray
+    any_done: bool
+
+
+class Episodes:
+    """`size` episodes of `env_id`, stepped together. Keywords go to the control or the task."""
+
+    def __init__(
+        self,
+        env_id: str,
+        size: int,
+        *,
+        control: str = "guided",
+        reward: str | Callable[[Outcome], float] = "telescoping",
+        count_target: float = 1000.0,
+        max_steps: int | str | None = "default",
+        **keywords: Any,
+    ) -> None:
+        self.size = checks.whole("The number of environments", size)
+        checks.require_memory(1000 * self.size, f"A batch of {self.size:,} environments")
+        cls: Any = control_class(control)
+        own = {key: keywords.pop(key) for key in checks.options_of(cls) if key in keywords}
+        others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
+        self.task = make_task(env_id, self.size, keywords, others)
+        self.brief = self.task.brief
+        needed = self.size * (96 * self.brief.n_angles + 24 * self.brief.runs)
+        checks.require_memory(needed, f"A batch of {self.size:,} environments")
+        self.experiment = Experiment(self.task, self.size)
+        self.meter = self.experiment.meter
+        self.control = cls(self.brief, self.size, self.experiment.control_streams, **own)
+        self.observation: np.ndarray = self.control.observation
+        self.reward = make_reward(reward, count_target)
+        cap = cls.max_steps if max_steps == "default" else max_steps
+        self.max_steps = ENDLESS if cap is None else checks.whole("max_steps", cap)
+        self.rows = np.arange(self.size)
+        self.steps = np.zeros(self.size, np.int64)
+        self._seeded = False
+
+    def seed(self, seed: Seed, mask: np.ndarray | None = None) -> None:
+        """Seed the rows in `mask` from one number, or one by one from a list.
+
+        None leaves a row's streams running, or starts them from the system's entropy.
+        """
+        seeds: Sequence[int | None]
+        if isinstance(seed, Sequence | np.ndarray):
+            if len(seeds := seed) != self.size:
+                raise ValueError(f"Got {len(seed)} seeds for {self.size} environments.")
+        elif seed is not None:
+            seeds = episode_seeds(checks.whole("seed", seed, 0), self.size)
+        elif self._seeded:
+            return
+        else:
+            seeds = [None] * self.size
+        if not self._seeded and None in seeds:
+            self.experiment.seed(self.rows, episode_seeds(None, self.size))
+        wanted = self.rows if mask is None or not self._seeded else np.flatnonzero(mask)
+        if given := {row: one for row in wanted.tolist() if (one := seeds[row]) is not None}:
+            self.experiment.seed(np.array(list(given)), list(given.values()))
+        self._seeded = True
+
+    def reset(self, rows: np.ndarray) -> None:
+        self.experiment.reset(rows)
+        self.control.reset(rows)
+        self.steps[rows] = 0
+
+    def checked(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
+        """`actions` of shape `batch` + the action space's, as float64 [B, n_actions]."""
+        actions = np.ascontiguousarray(actions, np.float64)
+        shape = batch + self.control.action_space.shape
+        if actions.shape != shape:
+            raise ValueError(f"Expected an action of shape {shape}, got {actions.shape}.")
+        actions = actions.reshape(self.size, -1)
+        if not _finite(actions):
+            raise ValueError("The action holds NaN or infinity.")
+        return actions
+
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
+        meter = self.meter
+        probes = self.control.propose(rows, actions)
+        readings = self.task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
+        reward = self.reward(readings, self.control.observe(rows, readings, meter.used))
+        ends = _ends(rows, self.steps, self.max_steps, meter.used, meter.budget, readings.complete)
+        return Step(readings, reward, *ends)
+
+    def info(self, rows: np.ndarray, step: Step) -> dict[str, np.ndarray]:
+        """The public data of a step, [R, ...] for each key. A generation's probes are joined."""
+        count, readings = len(rows), step.readings
+        info = {
+            "counts": readings.counts.reshape(count, -1),
+            "shots_used": self.meter.used[rows],
+            "censored": step.censored,
+        }
+        for key, value in (readings.extra or {}).items():
+            info[key] = value.reshape(count, -1)
+        return info
+
+    def report(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The true scores of the rows' estimates: for an episode's last step only."""
+        return self.task.report(rows, self.control.estimate[rows])
+
+
+@njit(cache=True)
+def _finite(actions: np.ndarray) -> bool:
+    finite = True
+    for value in actions.flat:
+        finite &= math.isfinite(value)
+    return finite
+
+
+@njit(cache=True)
+def _ends(
+    rows: np.ndarray,
+    steps: np.ndarray,
+    max_steps: int,
+    used: np.ndarray,
+    budget: int,
+    complete: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    terminated, truncated = np.empty(len(rows), np.bool_), np.empty(len(rows), np.bool_)
+    censored, any_done = np.empty(len(rows), np.bool_), False
+    for i, row in enumerate(rows):
+        steps[row] += 1
+        terminated[i] = used[row] >= budget
+        truncated[i] = steps[row] >= max_steps and not terminated[i]
+        censored[i] = complete[i, -1] < 1
+        any_done |= terminated[i] or truncated[i]
+    return terminated, truncated, censored, any_done

@@ -1,0 +1,126 @@
+"""The optimiser's face: measure many probes at once, then submit an estimate."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qse_gym import checks
+from qse_gym.envs.experiment import Experiment, make_task
+from qse_gym.envs.scores import Episode, Scorer
+from qse_gym.physics.counts import ENDLESS
+from qse_gym.tasks.base import Brief, Readings, Task
+
+_ROW = np.zeros(1, np.int64)
+
+
+class BudgetSpent(Exception):
+    """A measurement was asked for with no shots left. It ends an agent's run normally."""
+
+
+class Lab:
+    """One episode under `control="angles"`, with angles in radians.
+
+    It holds the public `brief`, and two functions that lead to the apparatus:
+    `measure(probes[K, d], runs, max_shots)` and `sample(probes[K, d], shots[K])`.
+    """
+
+    def __init__(
+        self,
+        brief: Brief,
+        measure: Callable[[np.ndarray, int, int], Readings],
+        sample: Callable[[np.ndarray, np.ndarray], Readings],
+    ) -> None:
+        self.brief = brief
+        self.estimate = brief.start.copy()
+        self.shots_used = 0
+        self._measure, self._sample = measure, sample
+
+    @property
+    def shots_left(self) -> int:
+        return self.brief.shots - self.shots_used
+
+    def measure(self, angles: ArrayLike, runs: int = 1, max_shots: int | None = None) -> Readings:
+        """Take `runs` counts at each of `angles[K, d]`, in order, as K steps of the env would.
+
+        A probe stops at `max_shots` or at the end of the budget, and is then `censored`.
+        """
+        probes, runs = self._probes(angles), checks.whole("runs", runs)
+        checks.require_memory(16 * len(probes) * runs, f"{len(probes):,} probes of {runs:,} runs")
+        cap = ENDLESS if max_shots is None else min(checks.whole("max_shots", max_shots), ENDLESS)
+        return self._charged(self._measure(probes, runs, cap))
+
+    def sample(self, angles: ArrayLike, shots: ArrayLike) -> Readings:
+        """Take a fixed number of shots at each of `angles[K, d]`: one number, or one for each.
+
+        `counts` holds (successes, failures), or under bitstring readout each outcome's tally.
+        """
+        probes, wanted = self._probes(angles), np.asarray(shots)
+        if wanted.shape not in ((), (len(probes),)) or not np.all(
+            (wanted >= 1) & (wanted % 1 == 0)
+        ):
+            raise ValueError("shots must be a whole number of at least 1, or one for each probe.")
+        wanted = np.full(len(probes), np.minimum(wanted, checks.MAX_SHOTS + 1), np.int64)
+        return self._charged(self._sample(probes, wanted))
+
+    def submit(self, angles: ArrayLike) -> None:
+        """Record the estimate. The last one is scored; earlier ones draw the learning curve."""
+        self.estimate = self._checked(np.array(angles, np.float64), 1)
+
+    def _probes(self, angles: ArrayLike) -> np.ndarray:
+        probes = self._checked(np.array(angles, np.float64, order="C", ndmin=2), 2)
+        if self.shots_left <= 0:
+            raise BudgetSpent(f"All {self.brief.shots:,} shots are spent.")
+        return probes
+
+    def _checked(self, angles: np.ndarray, ndim: int) -> np.ndarray:
+        d = self.brief.n_angles
+        if angles.ndim != ndim or angles.shape[-1] != d or not angles.size:
+            shape = f"(k, {d})" if ndim == 2 else f"({d},)"
+            raise ValueError(f"Expected angles of shape {shape}, got {angles.shape}.")
+        if not np.isfinite(angles).all():
+            raise ValueError("The angles hold NaN or infinity.")
+        return angles
+
+    def _charged(self, readings: Readings) -> Readings:
+        self.shots_used += int(readings.shots.sum())
+        return readings
+
+
+class Referee:
+    """Holds the hidden instance: opens a `Lab` for an agent, and scores what the agent submits.
+
+    `task` is an environment id with its keywords, or a `Task` of size 1.
+    """
+
+    def __init__(self, task: str | Task, **keywords: Any) -> None:
+        self.task = make_task(task, 1, keywords) if isinstance(task, str) else task
+        self._experiment = Experiment(self.task, 1)
+
+    def open(self, seed: int) -> Lab:
+        """Begin the episode that `env.reset(seed=seed)` begins. An earlier `Lab` closes."""
+        task, meter = self.task, self._experiment.meter
+        self._experiment.seed(_ROW, [seed])
+        self._experiment.reset(_ROW)
+        self._seed, self._scorer = seed, Scorer(task, 1)
+
+        def run(method: Callable[..., Readings], probes: np.ndarray, *how: Any) -> Readings:
+            if lab is not self._lab:
+                raise ValueError("This lab's episode is over: the referee has opened another.")
+            readings = method(_ROW, probes[None], *how, meter)
+            self._scorer.note(_ROW, lab.estimate[None], readings.shots, meter.used)
+            return readings.at(0)
+
+        lab = Lab(
+            task.brief,
+            lambda probes, runs, max_shots: run(task.measure, probes, runs, max_shots),
+            lambda probes, shots: run(task.sample, probes, shots[None]),
+        )
+        self._lab: Lab = lab
+        return lab
+
+    def score(self) -> Episode:
+        """The true score of the open lab's estimate."""
+        used = int(self._experiment.meter.used[0])
+        return self._scorer.finish(0, self._seed, self._lab.estimate, used)

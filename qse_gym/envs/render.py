@@ -1,0 +1,82 @@
+"""A picture of the first row's episode, for a person: it shows what agents cannot see."""
+
+from typing import Any
+
+import numpy as np
+
+from qse_gym.checks import one_of
+from qse_gym.envs.core import Episodes
+
+RENDER_METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}
+_FIRST = np.zeros(1, np.int64)
+_FIGURE: dict[str, Any] = {"figsize": (12, 3.6), "dpi": 80, "layout": "constrained"}
+
+
+class Viewer:
+    def __init__(self, mode: str, core: Episodes) -> None:
+        self.mode, self.core = mode, core
+        self.history: list[tuple[int, float]] = []  # (shots, true error)
+        self.counts = np.zeros(0)
+        self._figure: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_figure": None}
+
+    def record(self, counts: np.ndarray | None) -> None:
+        """Note a step's counts, or with None the start of an episode."""
+        if counts is None:
+            self.history = []
+        self.counts = np.zeros(0) if counts is None else counts.flatten()
+        error = self.core.task.error(_FIRST, self.core.control.estimate[:1])[0]
+        self.history.append((int(self.core.meter.used[0]), float(error)))
+        if self.mode == "human":
+            self.frame()
+
+    def frame(self) -> np.ndarray | None:
+        if not self.history:
+            raise ValueError("There is nothing to render before reset().")
+        if self.mode == "human":
+            from matplotlib import pyplot
+
+            self._figure = self._figure or pyplot.figure("qse-gym", **_FIGURE)
+            self._draw()
+            pyplot.pause(1 / RENDER_METADATA["render_fps"])
+            return None
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        self._figure = self._figure or FigureCanvasAgg(Figure(**_FIGURE)).figure
+        self._draw()
+        self._figure.canvas.draw()
+        return np.asarray(self._figure.canvas.buffer_rgba())[..., :3].copy()
+
+    def _draw(self) -> None:
+        task, budget = self.core.task, self.core.brief.shots
+        self._figure.clear()
+        instance, counts, progress = self._figure.subplots(1, 3)
+        task.draw(instance, 0, self.core.control.estimate[0])
+        counts.bar(np.arange(1, len(self.counts) + 1), self.counts)
+        counts.set(title=f"Counts of step {len(self.history) - 1}", ylabel="count")
+        counts.xaxis.get_major_locator().set_params(integer=True)
+        shots, errors = np.array(self.history).T
+        progress.loglog(np.maximum(shots, 1), np.maximum(errors, 1e-16), ".-", label="estimate")
+        grid = np.geomspace(max(budget / 1000, 1), budget, 20)
+        if task.limit(budget):
+            progress.loglog(grid, [task.limit(n) for n in grid], "k--", label="physical limit")
+        title = f"{task.metric.replace('_', ' ').capitalize()} {errors[-1]:.2g}"
+        progress.set(title=f"{title} after {int(shots[-1]):,} shots", xlabel="shots")
+        progress.set_xlim(1, 1.2 * budget)
+        progress.legend(loc="lower left")
+
+    def close(self) -> None:
+        if self.mode == "human" and self._figure:
+            from matplotlib import pyplot
+
+            pyplot.close(self._figure)
+        self._figure = None
+
+
+def make_viewer(mode: str | None, core: Episodes) -> Viewer | None:
+    if mode is None:
+        return None
+    return Viewer(one_of("render_mode", mode, RENDER_METADATA["render_modes"]), core)

@@ -1,0 +1,55 @@
+"""The true scores of finished episodes, which leave by a side door and never reach an agent."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qse_gym.tasks.base import Task
+
+
+@dataclass(frozen=True)
+class Episode:
+    seed: int  # `env.reset(seed=...)` gives the same instance.
+    shots_used: int
+    queries: int  # Probes that took at least one shot.
+    error: float  # Of the submitted estimate, in the task's metric.
+    report: dict[str, Any]  # As in an environment's last `info`.
+    angles: list[float]
+    curve: list[float]  # The error at each of `checkpoints(budget)`.
+
+
+def checkpoints(budget: int) -> np.ndarray:
+    """Shot counts up to `budget`, eight to a decade over at most four decades."""
+    return np.unique(np.ceil(budget * 10.0 ** (np.arange(-32, 1) / 8)).astype(np.int64))
+
+
+class Scorer:
+    """Scores, at each checkpoint, the last estimate that was made with no more shots than that."""
+
+    def __init__(self, task: Task, size: int) -> None:
+        self.task = task
+        self.grid = checkpoints(task.brief.shots)
+        self.curves = np.zeros((size, len(self.grid)))
+        self.filled = np.zeros(size, np.int64)
+        self.queries = np.zeros(size, np.int64)
+
+    def note(
+        self, rows: np.ndarray, estimates: np.ndarray, shots: np.ndarray, used: np.ndarray
+    ) -> None:
+        """After probes that cost `shots[R, K]`: `estimates[R, d]` stood before them."""
+        self.queries[rows] += np.count_nonzero(shots, axis=1)
+        passed = np.searchsorted(self.grid, used[rows])
+        if (moved := passed > self.filled[rows]).any():
+            errors = self.task.error(rows[moved], estimates[moved])
+            for row, end, error in zip(rows[moved], passed[moved], errors, strict=True):
+                self.curves[row, self.filled[row] : end] = error
+                self.filled[row] = end
+
+    def finish(self, row: int, seed: int, estimate: np.ndarray, used: int) -> Episode:
+        scores = self.task.report(np.array([row]), estimate[None])
+        report = {key: value[0].tolist() for key, value in scores.items()}
+        error = report[self.task.metric]
+        self.curves[row, self.filled[row] :] = error
+        queries, curve = int(self.queries[row]), self.curves[row].tolist()
+        return Episode(seed, used, queries, error, report, estimate.tolist(), curve)

@@ -1,0 +1,130 @@
+"""State families as the circuits that prepare them, and random states. Qiskit's qubit order."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from numba import njit
+
+from qse_gym.physics.gates import Circuit, Gate
+from qse_gym.physics.streams import normals
+
+PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+def product(n: int) -> Circuit:
+    """|+>^n."""
+    return Circuit(n, tuple(Gate("h", (q,)) for q in range(n)))
+
+
+def ghz(n: int) -> Circuit:
+    """(|0...0> + |1...1>)/√2."""
+    return Circuit(n, (Gate("h", (0,)), *(Gate("cx", (q, q + 1)) for q in range(n - 1))))
+
+
+def dicke(n: int, excitations: int) -> Circuit:
+    """The equal superposition of all bitstrings with `excitations` ones."""
+    ones = [Gate("x", (n - 1 - q,)) for q in range(excitations)]
+    return Circuit(n, (*ones, *_symmetrise(n, excitations)))
+
+
+def one_axis_twisted(n: int, strength: float) -> Circuit:
+    """exp(-i·strength·Jz²)|+>^n."""
+    twists = (Gate("rzz", pair, strength) for pair in combinations(range(n), 2))
+    return Circuit(n, (*product(n).gates, *twists))
+
+
+def two_axis_twisted(n: int, strength: float) -> Circuit:
+    """exp(-i·strength·(JxJy + JyJx))|0>^n."""
+    k = np.arange(1, n + 1)
+    raising = np.diag(np.sqrt(k * (n - k + 1.0)), 1)  # J+ on Dicke states: one excitation fewer.
+    energies, vectors = np.linalg.eigh((raising @ raising - raising.T @ raising.T) / 2j)
+    return symmetric(vectors @ (np.exp(-1j * strength * energies) * vectors[0].conj()))
+
+
+def symmetric(amplitudes: np.ndarray) -> Circuit:
+    """Σ amplitudes[k]·Dicke(n, k), up to a global phase."""
+    n = len(amplitudes) - 1
+    gates = []
+    for k in range(n):  # First put amplitudes[k] on the string whose top k bits are set.
+        turn = 2 * math.atan2(np.linalg.norm(amplitudes[k + 1 :]), abs(amplitudes[k]))
+        gates += _controlled_ry(turn, (n - k,) if k else (), n - 1 - k)
+        phase = float(np.angle(amplitudes[k + 1]) - np.angle(amplitudes[k]))
+        gates.append(Gate("rz", (n - 1 - k,), phase))
+    return Circuit(n, (*gates, *_symmetrise(n, n)))
+
+
+def _symmetrise(n: int, most: int) -> list[Gate]:
+    """Turns the string with its top k ≤ `most` bits set into Dicke(n, k).
+
+    This is Bärtschi and Eidenbenz's split-and-cyclic-shift construction.
+    """
+    gates = []
+    for last in range(n - 1, 0, -1):
+        for k in range(1, min(most, last) + 1):
+            qubit = last - k
+            controls = (last, qubit + 1) if k > 1 else (last,)
+            turn = 2 * math.acos(math.sqrt(k / (last + 1)))
+            flip = Gate("cx", (qubit, last))
+            gates += [flip, *_controlled_ry(turn, controls, qubit), flip]
+    return gates
+
+
+def _controlled_ry(angle: float, controls: tuple[int, ...], qubit: int) -> list[Gate]:
+    """RY under up to two controls, from RY and CX."""
+    if not controls:
+        return [Gate("ry", (qubit,), angle)]
+    gates = []
+    for i, control in enumerate(controls * 2):
+        part = (-1) ** i * angle / (2 * len(controls))
+        gates += [Gate("ry", (qubit,), part), Gate("cx", (control, qubit))]
+    return gates
+
+
+def haar_states(n: int, streams: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """[len(rows), 2^n] uniformly random states."""
+    states = normals(streams, rows, 2 ** (n + 1))
+    states /= np.sqrt(np.einsum("ij,ij->i", states, states))[:, None]
+    return states.view(complex)
+
+
+def quaternions(vectors: np.ndarray) -> np.ndarray:
+    """[..., 4] unit quaternions of [..., 3] rotation vectors."""
+    half = np.linalg.norm(vectors, axis=-1, keepdims=True) / 2
+    return np.concatenate([np.cos(half), vectors / 2 * np.sinc(half / np.pi)], axis=-1)
+
+
+def random_rotations(
+    n: int, spread: float | str, streams: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """[len(rows), n, 4] quaternions: rotation vectors ~ N(0, spread²), or uniform for "haar"."""
+    if isinstance(spread, str):
+        turns = normals(streams, rows, 4 * n).reshape(-1, n, 4)
+        return turns / np.linalg.norm(turns, axis=-1, keepdims=True)
+    return quaternions(spread * normals(streams, rows, 3 * n).reshape(-1, n, 3))
+
+
+@njit(cache=True)
+def rotate(states: np.ndarray, rows: np.ndarray, turns: np.ndarray) -> None:
+    """Turn each qubit q of states[rows[i]] by the quaternion turns[i, q], in place."""
+    for i, row in enumerate(rows):
+        for qubit in range(turns.shape[1]):
+            a = complex(turns[i, qubit, 0], -turns[i, qubit, 3])
+            b = complex(turns[i, qubit, 2], -turns[i, qubit, 1])
+            stride = 1 << qubit
+            for block in range(0, states.shape[1], 2 * stride):
+                for j in range(block, block + stride):
+                    low, high = states[row, j], states[row, j + stride]
+                    states[row, j] = a * low - b.conjugate() * high
+                    states[row, j + stride] = b * low + a.conjugate() * high
+
+
+def pauli_images(state: np.ndarray, qubit: int) -> np.ndarray:
+    """[3, 2^n]: X, Y and Z on `qubit`, applied to `state`."""
+    return (PAULIS[:, None] @ state.reshape(-1, 2, 2**qubit)).reshape(3, -1)
+
+
+def bloch_vectors(state: np.ndarray) -> np.ndarray:
+    """[n, 3]: each qubit's <X>, <Y>, <Z>."""
+    n = len(state).bit_length() - 1
+    return np.array([(pauli_images(state, q) @ state.conj()).real for q in range(n)])

@@ -1,0 +1,116 @@
+"""What every task offers, what it tells an agent, and the meter that it charges.
+
+Shapes: B rows in the batch, R of them in this call, K probes for each, d angles.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """All that is public about a task. Nothing in it depends on the hidden instance."""
+
+    kind: str  # "state", "phase", "cloner", ...: selects agents and their presets.
+    start: np.ndarray  # [d] radians: the estimate before any measurement.
+    shots: int  # The budget of an episode.
+    runs: int  # Runs per probe in an environment's step.
+    width: float = 2.0  # Radians. The loss is about |θ - θ*|² / width² near the optimum.
+    smoothing: float = 0.2  # The weight of one probe in the running mean of log(1 + score).
+    model: Any = None  # What a model-based agent may know, such as the ansatz.
+
+    def __post_init__(self) -> None:
+        self.start.setflags(write=False)
+
+    @property
+    def n_angles(self) -> int:
+        return len(self.start)
+
+
+class Readings(NamedTuple):
+    """What a laboratory sees of some probes. The leading axes are [R, K], or [K] from a `Lab`."""
+
+    counts: np.ndarray  # [..., m] int64: the raw counts, such as one for each run.
+    shots: np.ndarray  # int64: what the probe cost; 0 if the budget was gone before it.
+    score: np.ndarray  # ≥ 0, successes per failure: 1/(1 + score) is the measured loss.
+    complete: np.ndarray  # The share of the asked measurement that was made; below 1 if cut.
+    extra: dict[str, np.ndarray] | None = None  # Further public data, copied into `info`.
+
+    @property
+    def censored(self) -> np.ndarray:
+        return self.complete < 1
+
+    def at(self, index: Any) -> Readings:
+        """Index the leading axes."""
+        extra = self.extra and {key: value[index] for key, value in self.extra.items()}
+        counts, shots, score, complete = (field[index] for field in self[:4])  # type: ignore[index]
+        return Readings(counts, shots, score, complete, extra)
+
+
+class Meter:
+    """Each row's spending, and the stream that its shot noise comes from."""
+
+    def __init__(self, size: int, budget: int) -> None:
+        self.budget = budget
+        self.used = np.zeros(size, np.int64)
+        self.streams = np.zeros(size, np.uint64)
+
+    def charge(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Charge `wanted[R, K]` shots in order, as far as the budget goes; return those granted."""
+        totals = np.minimum(np.cumsum(wanted, axis=1), self.budget - self.used[rows, None])
+        self.used[rows] += totals[:, -1]
+        return np.diff(totals, axis=1, prepend=0)
+
+
+class Task(ABC):
+    """`size` hidden instances. A subclass is built as `Subclass(size, **keywords)`.
+
+    The keyword-only parameters of every `__init__` along its bases are the id's keywords.
+    """
+
+    brief: Brief
+    metric = "infidelity"  # The name of what `error` returns.
+
+    @abstractmethod
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        """Draw a new hidden instance in each of `rows`, from `streams[row]`."""
+
+    @abstractmethod
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        """Measure `probes[R, K, d]` in order, and charge `meter` for every shot.
+
+        No probe takes more than `max_shots`. K probes in one call equal K calls of one probe.
+        """
+
+    def sample(
+        self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
+    ) -> Readings:
+        """Like `measure`, but with `shots[R, K]` fixed shots, whose outcomes are tallied."""
+        raise ValueError(f"A {self.brief.kind} task has no fixed-shot measurement; use measure().")
+
+    @abstractmethod
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """[R] true errors of the estimates `angles[R, d]`, lower is better. Never for an agent."""
+
+    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
+        """The true scores that an episode's last `info` holds, `metric` among them."""
+        return {self.metric: self.error(rows, angles)}
+
+    def limit(self, shots: float) -> float | None:
+        """The least mean error that physics allows with `shots`, where it is known."""
+        return None
+
+    def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
+        """Show a person how the estimate `angles` stands to the hidden instance."""
+        axes.bar(np.arange(len(angles)), np.degrees(angles))
+        axes.set(title="Estimate", xlabel="angle", ylabel="degrees")

@@ -1,0 +1,188 @@
+"""State estimation: find the angles that turn a hidden state back to |0...0>."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.backends.simulator import Simulator
+from qse_gym.physics import ansaetze, bounds, states
+from qse_gym.physics.counts import CountLaw
+from qse_gym.physics.gates import Circuit
+from qse_gym.physics.streams import generator
+from qse_gym.tasks.base import Brief, Meter, Readings, Task
+from qse_gym.tasks.devices import make_device
+from qse_gym.tasks.targets import state_vector
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from qiskit import QuantumCircuit
+
+MAX_ANGLES = 50_000
+TargetSampler = Callable[[np.random.Generator], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class StateModel:
+    """The public side of a state-estimation task, found at `brief.model`."""
+
+    ansatz: str  # "local", "hea" or "custom"
+    gates: Circuit | QuantumCircuit
+    simulator: Simulator
+    readout: str
+    count_law: CountLaw
+    spread: float | str | None
+
+    @property
+    def n_qubits(self) -> int:
+        return self.simulator.n_qubits
+
+    def circuit(self) -> QuantumCircuit:
+        """The ansatz as a parameterised Qiskit circuit."""
+        return self.gates.to_qiskit() if isinstance(self.gates, Circuit) else self.gates.copy()
+
+
+class StateTask(Task):
+    """A nominal state with each qubit turned at random, or with no nominal a Haar-random state."""
+
+    def __init__(
+        self,
+        size: int,
+        n_qubits: int,
+        preparation: Circuit | QuantumCircuit | None = None,
+        nominal: np.ndarray | None = None,
+        *,
+        spread: float | str | None = None,
+        ansatz: str | QuantumCircuit = "hea",
+        depth: int | None = None,
+        shots: int = 100_000,
+        runs_per_step: int = 8,
+        count_law: str = "geometric",
+        count_cap: int | None = None,
+        count_failures: int | None = None,
+        readout: str = "counts",
+        noise: Any = None,
+        backend: Any = None,
+        device: str = "cpu",
+        target_sampler: TargetSampler | None = None,
+    ) -> None:
+        shots = checks.whole("shots", shots, 1, checks.MAX_SHOTS)
+        runs = checks.whole("runs_per_step", runs_per_step, 1, 10**6)
+        law = CountLaw.named(count_law, count_cap, count_failures)
+        checks.one_of("readout", readout, bounds.READOUTS)
+        if isinstance(spread, str):
+            checks.one_of("spread", spread, ["haar"])
+        elif spread is not None:
+            spread = checks.real("spread", spread, 0)
+        if target_sampler is not None and not callable(target_sampler):
+            raise TypeError("target_sampler must be a function from a NumPy Generator to a state.")
+        checks.require_memory(
+            16 * 2**n_qubits * (2 * size + 6), f"A batch of {size:,} states of {n_qubits} qubits"
+        )
+        gates = _ansatz(ansatz, n_qubits, depth, preparation)
+        self.simulator = Simulator(gates, device=device)
+        name = ansatz if isinstance(ansatz, str) else "custom"
+        self.model = StateModel(name, gates, self.simulator, readout, law, spread)
+        start = np.zeros(self.simulator.n_angles)
+        self.brief = Brief("state", start, shots, runs, 2.0, runs / (runs + 32), self.model)
+        self.device = make_device(size, self.simulator, gates, law, readout, noise, backend)
+        if nominal is None and preparation is not None:
+            nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
+        self.nominal = nominal
+        self.target_sampler = target_sampler  # May be replaced between episodes.
+        self.targets = np.zeros((size, 2**n_qubits), complex)
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        n, spread = self.model.n_qubits, self.model.spread
+        if self.target_sampler is not None:
+            for row in rows:
+                state = state_vector(self.target_sampler(generator(streams, row)))
+                if len(state) != 2**n:
+                    raise ValueError(
+                        f"target_sampler gave {len(state)} amplitudes; {n} qubits have {2**n}."
+                    )
+                self.targets[row] = state
+        elif self.nominal is None:
+            self.targets[rows] = states.haar_states(n, streams, rows)
+        else:
+            self.targets[rows] = self.nominal
+            if spread:
+                states.rotate(self.targets, rows, states.random_rotations(n, spread, streams, rows))
+        self.device.reset(rows, streams)
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        return self.device.measure(self.targets, rows, probes, runs, max_shots, meter)
+
+    def sample(
+        self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
+    ) -> Readings:
+        return self.device.sample(self.targets, rows, probes, shots, meter)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        # The weight on the other outcomes keeps its digits where 1 - p would lose them.
+        rest = self.simulator.apply(self.targets[rows], angles)[:, 1:]
+        return np.minimum((rest.real**2 + rest.imag**2).sum(axis=1), 1)
+
+    @cached_property
+    def _parameters(self) -> int | None:
+        if self.nominal is None or not self.model.spread:
+            return None
+        return bounds.local_parameters(self.nominal)
+
+    def limit(self, shots: float) -> float | None:
+        known = self.nominal is not None and not self.model.spread and self.model.ansatz == "local"
+        if known or self.target_sampler is not None:
+            return None
+        model = self.model
+        return bounds.infidelity_limit(model.n_qubits, shots, model.readout, self._parameters)
+
+    def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
+        # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.
+        vectors = states.bloch_vectors(self.simulator.apply(self.targets[row], angles[None])[0])
+        for qubit, offset in enumerate(np.linspace(-0.3, 0.3, len(vectors) + 2)[1:-1]):
+            width = 0.6 / (len(vectors) + 1)
+            axes.bar(np.arange(3) + offset, vectors[qubit], width, label=f"qubit {qubit}")
+        axes.hlines([0, 0, 1], np.arange(3) - 0.4, np.arange(3) + 0.4, "k", label="goal")
+        axes.set(title="Bloch vectors after the circuit", ylim=(-1.05, 1.1))
+        axes.set_xticks(range(3), ["⟨X⟩", "⟨Y⟩", "⟨Z⟩"])
+        axes.legend(loc="lower center", ncols=3, fontsize="x-small")
+
+
+def _ansatz(
+    ansatz: str | QuantumCircuit,
+    n: int,
+    depth: int | None,
+    preparation: Circuit | QuantumCircuit | None,
+) -> Circuit | QuantumCircuit:
+    if isinstance(ansatz, str) and checks.one_of("ansatz", ansatz, ["local", "hea"]) == "hea":
+        depth = ansaetze.universal_depth(n) if depth is None else checks.whole("depth", depth, 0)
+        if 3 * n * (depth + 1) > MAX_ANGLES:
+            raise ValueError(
+                f"ansatz='hea' of depth {depth:,} on {n} qubits has {3 * n * (depth + 1):,} "
+                f"angles, past the limit of {MAX_ANGLES:,}. Give a smaller depth=."
+            )
+        return ansaetze.hea(n, depth)
+    if depth is not None:
+        raise ValueError("depth applies only to ansatz='hea'.")
+    if isinstance(ansatz, str):
+        if preparation is None:
+            raise ValueError("ansatz='local' needs a nominal state to turn; use ansatz='hea'.")
+        if isinstance(preparation, Circuit):
+            return ansaetze.local(preparation)
+        return ansaetze.local(Circuit(n, ())).to_qiskit().compose(preparation.inverse())
+    from qiskit import QuantumCircuit
+
+    if not isinstance(ansatz, QuantumCircuit):
+        raise TypeError(f"ansatz must be 'local', 'hea' or a QuantumCircuit, got {ansatz!r}.")
+    if ansatz.num_qubits != n:
+        raise ValueError(f"The ansatz has {ansatz.num_qubits} qubits, and the state has {n}.")
+    if not ansatz.num_parameters:
+        raise ValueError("The ansatz has no parameters to learn.")
+    return ansatz.copy()

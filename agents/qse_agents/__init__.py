@@ -1,1 +1,25 @@
-"""The agent zoo."""
+"""The agent zoo: evolution strategies, policies and estimators, and the means to compare them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from qse_agents.agent import Agent as Agent
+    from qse_agents.agent import PolicyAgent as PolicyAgent
+    from qse_agents.policies.training import train as train
+    from qse_agents.trials import evaluate as evaluate
+    from qse_agents.zoo import make_agent as make_agent
+
+_LAZY = {  # So that `qse --help` waits for none of them.
+    "Agent": "qse_agents.agent",
+    "PolicyAgent": "qse_agents.agent",
+    "evaluate": "qse_agents.trials",
+    "make_agent": "qse_agents.zoo",
+    "train": "qse_agents.policies.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'qse_agents' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from qse_gym import checks
-from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.catalog import ENVIRONMENTS, Entry
 from qse_gym.physics.streams import seed_words
 from qse_gym.tasks.base import Meter, Task
 
 
-def task_class(env_id: str) -> type[Task]:
-    entry = checks.choose("environment id", env_id.removeprefix("qse_gym:"), ENVIRONMENTS)
-    return resolve_name(f"qse_gym.tasks.{entry.task}")
+def _entry(env_id: str) -> Entry:
+    return checks.choose("environment id", str(env_id).removeprefix("qse_gym:"), ENVIRONMENTS)
+
+
+def task_kind(env_id: str) -> str:
+    return _entry(env_id).kind
 
 
 def make_task(env_id: str, size: int, keywords: dict[str, Any], others: Iterable[str] = ()) -> Task:
     """The task of `env_id`. A mistyped keyword is matched against its own and `others`."""
-    cls: Any = task_class(env_id)
+    cls = resolve_name(f"qse_gym.tasks.{_entry(env_id).task}")
     checks.require_keywords(keywords, [*checks.options_of(cls), *others])
     return cls(size, **keywords)
 

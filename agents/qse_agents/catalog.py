@@ -1,0 +1,47 @@
+"""The agents by name. Importing this loads none of them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    summary: str
+    classes: Mapping[str, str]  # A task's kind, or "any" -> module:class under qse_agents.
+
+
+OPTIMISERS = {
+    "es": Entry("Gaussian ES, normalised counts, a σ schedule", {"any": "evolution.es:ES"}),
+    "es-literal": Entry("Gaussian ES, raw counts, fixed σ", {"any": "evolution.literal:LiteralES"}),
+    "snes": Entry("separable natural ES", {"any": "evolution.snes:SNES"}),
+    "xnes": Entry("exponential natural ES", {"any": "evolution.xnes:XNES"}),
+    "pgpe": Entry("parameter-exploring policy gradients", {"any": "evolution.pgpe:PGPE"}),
+    "cmaes": Entry("covariance matrix adaptation", {"any": "evolution.cmaes:CMAES"}),
+    "jko": Entry("Wasserstein (JKO) steps on a Gaussian", {"any": "evolution.jko:JKO"}),
+    "mle": Entry(
+        "adaptive maximum likelihood",
+        {
+            "state": "estimators.mle:MLE",
+            "phase": "estimators.phase_mle:PhaseMLE",
+            "cloner": "estimators.cloner_mle:ClonerMLE",
+        },
+    ),
+    "cspsa": Entry("self-guided tomography", {"state": "estimators.cspsa:CSPSA"}),
+    "pauli": Entry("fixed Pauli tomography, pure-state fit", {"state": "estimators.pauli:Pauli"}),
+    "ssml": Entry("single-shot measurement learning", {"any": "estimators.ssml:SSML"}),
+    "spsa": Entry("simultaneous perturbation", {"any": "estimators.spsa:SPSA"}),
+    "nelder-mead": Entry("the simplex method", {"any": "estimators.nelder_mead:NelderMead"}),
+    "gp": Entry(
+        "Gaussian-process optimisation", {"any": "estimators.gaussian_process:GaussianProcess"}
+    ),
+    "random": Entry("the best of random probes", {"any": "estimators.random_search:RandomSearch"}),
+}
+
+POLICIES = {  # Trained by `qse train`; see presets/train.
+    "ppo": "PPO on a network shared across angles",
+    "a2c": "A2C on the same network",
+    "recurrent-ppo": "PPO with an LSTM",
+    "transformer": "PPO with attention over recent probes and counts",
+    "reinforce": "plain REINFORCE",
+    "es-policy": "ES over the policy network's weights",
+    "rl-es": "an actor-critic that picks σ and η for ES",
+}

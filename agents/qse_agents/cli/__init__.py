@@ -1,0 +1,36 @@
+"""The `qse` command. Each subcommand is the function `command` of one module here."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+COMMANDS = ("list", "run", "train", "evaluate", "estimate", "study", "report", "kernel", "table")
+
+
+def make_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+    @app.callback()
+    def qse() -> None:
+        """Learn quantum states and train photonic devices from measurement counts."""
+
+    for name in commands:
+        app.command(name)(import_module(f"{__name__}.{name}").command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run `qse`. Bad input ends in one line on standard error, and exit status 2."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    named = tuple(name for name in arguments[:1] if name in COMMANDS)
+    try:
+        make_app(named or COMMANDS)(arguments, prog_name="qse")
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        print(f"Error: {str(error) or type(error).__name__}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,3 @@
+from qse_agents.cli import main
+
+main()

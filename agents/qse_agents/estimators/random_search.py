@@ -1,0 +1,31 @@
+"""The floor that every agent should beat."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.envs.lab import Lab
+
+
+@dataclass(frozen=True)
+class RandomSearch:
+    """Probe uniformly random angles, and submit the one with the best measured score."""
+
+    probes: int = 1000  # The budget is shared among about this many.
+
+    def __post_init__(self) -> None:
+        checks.whole("probes", self.probes)
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        brief, best = lab.brief, -1.0
+        runs = brief.runs
+        if brief.kind == "state":  # A random probe mostly fails, so a run costs about one shot.
+            runs = int(np.clip(brief.shots // self.probes, 1, 10_000))
+        while lab.shots_left:
+            probes = rng.uniform(-np.pi, np.pi, (8, brief.n_angles))
+            readings = lab.measure(probes, runs)
+            scores = readings.score * readings.complete
+            if scores.max() > best:
+                best = scores.max()
+                lab.submit(probes[scores.argmax()])

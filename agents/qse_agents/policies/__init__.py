@@ -1,0 +1,1 @@
+"""Policies on Stable-Baselines3: networks, training and storage."""

@@ -1,0 +1,1 @@
+"""Studies: jobs, their store, statistics, figures and the report."""

@@ -1,0 +1,127 @@
+"""Run an agent on hidden instances until the shots are spent, and score what it submits."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qse_agents.agent import Agent, PolicyAgent
+from qse_agents.zoo import make_agent
+from qse_gym import checks
+from qse_gym.envs.core import Episodes
+from qse_gym.envs.experiment import make_task, task_kind
+from qse_gym.envs.lab import BudgetSpent, Referee
+from qse_gym.envs.scores import Episode, Scorer, checkpoints
+from qse_gym.physics.streams import agent_generator, episode_seeds
+from qse_gym.tasks.base import Task
+
+MAX_EPISODES = 10**6
+_BATCH = 256  # Episodes that a policy plays at once, for states of up to 16 qubits.
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    env_id: str
+    keywords: dict[str, Any]  # The environment's, the agent's own defaults included.
+    metric: str
+    episodes: list[Episode]
+    checkpoints: list[int]  # The shots at each entry of an episode's curve; the last is the budget.
+    limits: list[float | None]  # The least mean error at each checkpoint.
+
+    @property
+    def errors(self) -> np.ndarray:
+        return np.array([episode.error for episode in self.episodes])
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.errors))
+
+
+def evaluate(
+    env_id: str,
+    agent: Any,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    progress: Callable[[int], object] | None = None,
+    **keywords: Any,
+) -> Evaluation:
+    """Score `agent` (see `make_agent`) on instances that depend on `seed` alone.
+
+    `keywords` go to the environment and `options` to the agent. `progress` is called with the
+    number of episodes that have just ended.
+    """
+    count = checks.whole("The number of episodes", episodes, 1, MAX_EPISODES)
+    seeds = episode_seeds(checks.whole("seed", seed, 0), count)
+    solver = make_agent(agent, task_kind(env_id), **options or {})
+    task, solver, keywords = prepare(env_id, solver, keywords)
+    if isinstance(solver, PolicyAgent):
+        n_qubits = getattr(task.brief.model, "n_qubits", 0)
+        played = _play(env_id, solver, seeds, keywords, min(_BATCH, max(1, 2**24 >> n_qubits)))
+    else:
+        played = optimise(task, solver, seeds)
+    results = {}
+    for episode in played:
+        results[episode.seed] = episode
+        if progress:
+            progress(1)
+    grid = checkpoints(task.brief.shots).tolist()
+    limits = [task.limit(shots) for shots in grid]
+    return Evaluation(env_id, keywords, task.metric, [results[s] for s in seeds], grid, limits)
+
+
+def prepare(
+    env_id: str, agent: Agent, keywords: Mapping[str, Any]
+) -> tuple[Task, Agent, dict[str, Any]]:
+    """A task of size 1, the agent that acts on it and the full keywords; or the cause of a misfit."""
+    full = {**getattr(agent, "env_keywords", {}), **keywords}
+    if isinstance(agent, PolicyAgent):
+        if "max_steps" in keywords:
+            raise ValueError("max_steps is for training: an evaluation spends all the shots.")
+        task = Episodes(env_id, 1, **full).task
+        agent = agent.fitted(env_id, task.brief, full)
+        return task, agent, {**agent.env_keywords, **keywords}
+    if full.pop("control", "angles") != "angles":
+        raise ValueError("An optimiser sends angles itself; control= is for trained policies.")
+    return make_task(env_id, 1, full), agent, full
+
+
+def optimise(task: Task, agent: Agent, seeds: Sequence[int]) -> Iterator[Episode]:
+    """Give `agent` a lab on `task`, of size 1, for each seed in turn."""
+    referee = Referee(task)
+    for seed in seeds:
+        with suppress(BudgetSpent):
+            agent.run(referee.open(seed), agent_generator(seed))
+        yield referee.score()
+
+
+def _play(
+    env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: dict[str, Any], batch: int
+) -> Iterator[Episode]:
+    for start in range(0, len(seeds), batch):
+        chunk = seeds[start : start + batch]
+        core = Episodes(env_id, len(chunk), **keywords | {"max_steps": None})
+        core.seed(chunk)
+        core.reset(rows := core.rows)
+        scorer, state, first = Scorer(core.task, core.size), None, True
+        actions = np.zeros((core.size, *core.control.action_space.shape))
+        while len(rows):
+            asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
+            answer, state = agent.act(core.observation[asked], state, first)
+            if np.shape(answer) != actions[asked].shape:
+                raise ValueError(
+                    f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
+                    f"observations; this task needs {actions[asked].shape}."
+                )
+            actions[asked], first = answer, False
+            before = core.control.estimate[rows]
+            step = core.step(rows, core.checked(actions, (core.size,))[rows])
+            scorer.note(rows, before, step.readings.shots, core.meter.used)
+            done = step.terminated | step.truncated
+            for row in rows[done]:
+                used = int(core.meter.used[row])
+                yield scorer.finish(row, chunk[row], core.control.estimate[row], used)
+            rows = rows[~done]

@@ -1,0 +1,66 @@
+"""From a name to an agent."""
+
+import os
+import sys
+import tomllib
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from qse_agents.agent import Agent, PolicyAgent
+from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_gym import checks
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+def preset(name: str, kind: str) -> dict[str, Any]:
+    """Hyperparameters from presets/NAME.toml: its [any] table, then the table of the task's kind."""
+    path = PRESETS / f"{name}.toml"
+    tables = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
+    return tables.get("any", {}) | tables.get(kind, {})
+
+
+def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
+    """An agent for tasks of `kind`, with `options` in place of its preset's values.
+
+    `agent` is a name from `qse list`, "module:attribute", a folder from `qse train`, an `Agent`,
+    or any object with `predict`.
+    """
+    if isinstance(agent, str) and agent in OPTIMISERS:
+        classes = OPTIMISERS[agent].classes
+        if (path := classes.get(kind, classes.get("any"))) is None:
+            raise ValueError(f"{agent!r} solves {' and '.join(classes)} tasks, not {kind} tasks.")
+        cls = resolve_name(f"qse_agents.{path}")
+        checks.require_keywords(options, checks.keywords_of(cls), f"option of {agent}")
+        return cls(**preset(agent, kind) | options)
+    if isinstance(agent, str | os.PathLike):
+        if agent in POLICIES or Path(agent).is_dir():
+            from qse_agents.policies.stored import StoredPolicy
+
+            checks.require_keywords(options, (), "option of a trained policy")
+            return (
+                StoredPolicy.shipped(str(agent), kind) if agent in POLICIES else StoredPolicy(agent)
+            )
+        if ":" not in str(agent):
+            raise ValueError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
+        agent = _imported(str(agent))
+    if isinstance(agent, type) or (callable(agent) and not _is_agent(agent)):
+        agent, options = agent(**options), {}
+    checks.require_keywords(options, (), "option of a ready-made agent")
+    if not _is_agent(agent):
+        raise TypeError(f"An agent needs run(lab, rng) or predict(observations); got {agent!r}.")
+    return agent if isinstance(agent, Agent) else PolicyAgent(agent)
+
+
+def _is_agent(candidate: Any) -> bool:
+    return isinstance(candidate, Agent) or hasattr(candidate, "predict")
+
+
+def _imported(path: str) -> Any:
+    if (here := os.getcwd()) not in sys.path:  # A console script does not look there by itself.
+        sys.path.append(here)
+    try:
+        return resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"Cannot import the agent {path!r}: {error}.") from error

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from qse_gym.checks import choose, require_memory
 
 BOUND = (1 + 1 / math.sqrt(2)) / 2
+MAX_ASYMMETRY = 0.9
 _THETA = math.degrees(math.atan(math.sqrt(2))) / 4
 OPTIMUM_DEG = (45 - _THETA, _THETA, 45.0)  # φ, θ, ω in the "lab" convention.
 
@@ -66,7 +67,7 @@ def cloner_coincidences(
 def harmonics(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray[np.float64]:
     """h[..., 3, 4] such that the detectors' outcomes have probability h0 + h1·cos η + h2·sin η.
 
-    `angles_deg[..., 3]` are φ, θ and ω in the "lab" convention, and broadcast with `device[..., :]`.
+    `angles_deg[..., 3]` are φ, θ and ω in the "lab" convention. They broadcast with the devices.
     """
     angles, device = np.asarray(angles_deg, np.float64), np.asarray(device, np.float64)
     if angles.shape[-1:] != (3,) or device.shape[-1:] != IDEAL.shape:
@@ -104,14 +105,49 @@ def mean_fidelities(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray
     return np.where(mean > 1e-20, np.clip(ratio + excess, 0, 1), 0.5)
 
 
-def cost(f1: ArrayLike, f2: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
+def measured_fidelities(counts: np.ndarray) -> NDArray[np.float64]:
+    """(successes + ½)/(coincidences + 1) of each clone, for `counts[..., 4]`: ½ with no counts."""
+    return (counts[..., :1] + counts[..., 1:3] + 0.5) / (counts.sum(-1, keepdims=True) + 1)
+
+
+def cost(fidelities: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
     """e1² + e2² + (e1 − e2)², with e1 = (1 + asymmetry)(1 − F1) and e2 = (1 − asymmetry)(1 − F2).
 
-    Without asymmetry this is (1 − F1)² + (1 − F2)² + (F1 − F2)².
+    Without asymmetry this is (1 − F1)² + (1 − F2)² + (F1 − F2)², for `fidelities[..., 2]`.
     """
-    e1 = (1 + asymmetry) * (1 - np.asarray(f1, dtype=np.float64))
-    e2 = (1 - asymmetry) * (1 - np.asarray(f2, dtype=np.float64))
+    errors = np.subtract(1, fidelities) * (1 + asymmetry, 1 - asymmetry)
+    e1, e2 = errors[..., 0], errors[..., 1]
     return e1**2 + e2**2 + (e1 - e2) ** 2
+
+
+def ideal_fidelities(asymmetry: float = 0.0) -> NDArray[np.float64]:
+    """The point of least cost on the trade-off curve."""
+    turn, span = np.pi / 4, np.pi / 4
+    for _ in range(3):
+        turns = turn + span * np.linspace(-1, 1, 201)
+        curve = (1 + np.stack([np.cos(turns), np.sin(turns)], axis=-1)) / 2
+        best = cost(curve, asymmetry).argmin()
+        turn, span = turns[best], span / 100
+    return curve[best]
+
+
+def best_setting(
+    device: ArrayLike = IDEAL, asymmetry: float = 0.0, n_angles: int = 3
+) -> NDArray[np.float64]:
+    """The φ, θ and ω of least cost on a known device; with two angles, ω stays at 45°."""
+    from scipy.optimize import minimize
+
+    device = np.asarray(device, dtype=np.float64)
+    free = np.eye(3)[:n_angles]
+    start = OPTIMUM_DEG - free.sum(0) * device[OFFSETS]
+    stencil = 1e-4 * np.concatenate([np.zeros((1, 3)), free, -free])
+
+    def value_and_slope(move: np.ndarray) -> tuple[float, np.ndarray]:
+        fidelities = mean_fidelities(start + move @ free + stencil, device)
+        values = 100 * cost(fidelities, asymmetry)  # So scaled, the first step is about a degree.
+        return values[0], (values[1 : 1 + n_angles] - values[1 + n_angles :]) / 2e-4
+
+    return start + minimize(value_and_slope, np.zeros(n_angles), jac=True).x @ free
 
 
 def best_other_fidelity(fidelity: ArrayLike) -> NDArray[np.float64]:

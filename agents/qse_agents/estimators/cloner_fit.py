@@ -1,0 +1,158 @@
+"""Fit the cloner's optical model to all counts so far, and choose the next wave-plate angles."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qse_gym.checks import real, whole
+from qse_gym.physics import cloner
+
+_COINCIDENCES = np.eye(4)
+_RUNS = np.array([[1.0, 1, 0, 0], [1, 0, 1, 0], [1, 1, 1, 1]])  # Each clone's successes; all pairs.
+_STEP = 1e-4  # Of finite differences, in prior standard deviations.
+_VISIBILITY_PRIOR = 0.05
+_RATE_PRIOR = 30.0  # Of the log rate: so wide that the counts alone decide.
+_BACKGROUND = 0.003  # Variance added for each pair, so that no fit leans on a perfect null.
+
+
+class ClonerFit:
+    """An ask/tell estimator of the wave plates' offsets, the visibility and the pair rate.
+
+    Counts are Poisson around the model. The signal's phase η is never told: its effect enters as
+    noise along the one direction in which it moves the counts. `ask` picks, within `reach_deg` of
+    the best setting, the angles that shrink the expected cost most. All angles are in degrees, in
+    the "lab" convention, and every evaluation must take the same time or number of pairs.
+    """
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        n_angles: int = 2,
+        asymmetry: float = 0.0,
+        prior_deg: float = 15.0,
+        reach_deg: float = 12.0,
+    ) -> None:
+        self._rng = rng
+        self._d = d = whole("n_angles", n_angles, 2, 3)
+        self._asymmetry = real("asymmetry", asymmetry, -cloner.MAX_ASYMMETRY, cloner.MAX_ASYMMETRY)
+        self._prior_deg = real("prior_deg", prior_deg, 0.01, 45)
+        self._reach_deg = real("reach_deg", reach_deg, 0, 45)
+        # A point is (offsets, loss of visibility, log rate), in prior standard deviations.
+        self._point = np.zeros(d + 2)
+        self._information = np.eye(d + 2)
+        self._angles, self._counts = np.empty((0, 3)), np.empty((0, 4))
+        self._readout = _COINCIDENCES
+        self._nominal = cloner.best_setting(asymmetry=asymmetry)
+        self._curvature = self._cost_curvature()
+
+    def ask(self) -> NDArray[np.float64]:
+        """The angles to measure next."""
+        options = np.tile(self._nominal - self.device[cloner.OFFSETS], (64, 1))
+        if self._counts.any():
+            options[1:, : self._d] += self._reach_deg * self._rng.uniform(-1, 1, (63, self._d))
+            _, slope, precision = self._linearise(self._point[None], options)
+            gain = slope[0].mT @ precision[0] @ slope[0]
+            spread = np.linalg.inv(self._information + gain)[:, : self._d, : self._d]
+            return options[(spread * self._curvature).sum((1, 2)).argmin(), : self._d]
+        return options[0, : self._d]
+
+    def tell(self, angles_deg: ArrayLike, counts: ArrayLike, runs: bool = False) -> None:
+        """Add the four coincidence counts, or with `runs` each clone's (successes, failures)."""
+        angles, counts = np.asarray(angles_deg, dtype=float), np.asarray(counts, dtype=float)
+        if angles.shape != (self._d,) or not np.isfinite(angles).all():
+            raise ValueError(f"Expected {self._d} finite angles, got {angles_deg!r}.")
+        if counts.shape != (4,) or not (np.isfinite(counts) & (counts >= 0)).all():
+            raise ValueError(f"Expected four counts, none negative, got {counts.tolist()}.")
+        if runs:  # Any four counts with these margins will do: only the margins are compared.
+            self._readout = _RUNS
+            counts = np.array([0, counts[0], counts[2], counts[1] - counts[2]])
+        self._angles = np.vstack([self._angles, np.append(angles, self._nominal[self._d :])])
+        self._counts = np.vstack([self._counts, counts])
+        if self._counts.any():
+            self._refit()
+
+    @property
+    def device(self) -> NDArray[np.float64]:
+        """The fitted device, as `qse_gym.physics.cloner` describes one."""
+        return self._devices(self._point)
+
+    @property
+    def standard_error_deg(self) -> NDArray[np.float64]:
+        """Of the fitted offsets, if the model holds."""
+        return self._prior_deg * np.sqrt(np.diag(np.linalg.inv(self._information))[: self._d])
+
+    def best(self) -> NDArray[np.float64]:
+        """The angles of least cost on the fitted device."""
+        return cloner.best_setting(self.device, self._asymmetry, self._d)[: self._d]
+
+    def _devices(self, points: np.ndarray) -> np.ndarray:
+        devices = np.tile(cloner.IDEAL, (*points.shape[:-1], 1))
+        devices[..., : self._d] = self._prior_deg * points[..., : self._d]
+        devices[..., cloner.VISIBILITY] -= _VISIBILITY_PRIOR * points[..., -2]
+        return devices
+
+    def _cost_curvature(self) -> np.ndarray:
+        """The cost's Hessian at the nominal optimum, up to a factor."""
+        steps = 0.5 * np.eye(3)[: self._d]
+        corners = [
+            sign * cloner.cost(cloner.mean_fidelities(at), self._asymmetry)
+            for a, b, sign in ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))
+            for at in [self._nominal + a * steps + b * steps[:, None]]
+        ]
+        return np.sum(corners, axis=0)
+
+    def _moments(self, points: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Expected coincidences and their swing with cos η, each [..., evaluation, 4]."""
+        h = cloner.harmonics(angles, self._devices(points)[..., None, :])
+        rate = np.exp(_RATE_PRIOR * points[..., -1])[..., None, None]
+        return rate * h[..., 0, :], rate * h[..., 1, :]
+
+    def _covariance(self, points: np.ndarray, mean: np.ndarray, swing: np.ndarray) -> np.ndarray:
+        floor = 0.25 + _BACKGROUND * np.exp(_RATE_PRIOR * points[..., -1])[..., None, None]
+        swing = swing @ self._readout.T
+        poisson = (self._readout * (mean + floor)[..., None, :]) @ self._readout.T
+        return poisson + 0.5 * swing[..., None] * swing[..., None, :]
+
+    def _linearise(self, points: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Mean [point, evaluation, 4]; the readout's Jacobian and its inverse covariance."""
+        size = points.shape[-1]
+        mean, swing = self._moments(points + _STEP * np.eye(size + 1, size, -1)[:, None], angles)
+        slope = self._readout @ np.moveaxis(mean[1:] - mean[0], 0, -1) / _STEP
+        return mean[0], slope, np.linalg.inv(self._covariance(points, mean[0], swing[0]))
+
+    def _misfit(self, points: np.ndarray) -> np.ndarray:
+        """−2 log posterior of each point, up to a constant."""
+        mean, swing = self._moments(points, self._angles)
+        covariance = self._covariance(points, mean, swing)
+        residual = ((self._counts - mean) @ self._readout.T)[..., None]
+        distance = (residual * np.linalg.solve(covariance, residual)).sum((-3, -2, -1))
+        return distance + np.linalg.slogdet(covariance)[1].sum(-1) + (points**2).sum(-1)
+
+    def _refit(self) -> None:
+        """Fisher scoring from the last fit and, while the counts are few, from fresh guesses."""
+        told = len(self._counts)
+        fresh = 48 if told <= 8 or told.bit_count() == 1 else 0
+        points = np.zeros((1 + fresh, self._d + 2))
+        points[1:, : self._d] = self._rng.uniform(-1, 1, (fresh, self._d))
+        points[0, :-1] = self._point[:-1]
+        expected = self._moments(points, self._angles)[0].sum((-2, -1))
+        points[:, -1] = np.log(self._counts.sum() / (expected + 1e-3)) / _RATE_PRIOR
+        if fresh:
+            points = points[[0, *1 + np.argsort(self._misfit(points[1:]))[:3]]]
+        largest = np.array([0.3] * self._d + [2, 0.5 / _RATE_PRIOR])
+        for _ in range(12):
+            mean, slope, precision = self._linearise(points, self._angles)
+            weighted = slope.mT @ precision
+            information = (weighted @ slope).sum(1) + np.eye(self._d + 2)
+            residual = ((self._counts - mean) @ self._readout.T)[..., None]
+            gradient = (weighted @ residual).sum(1) - points[..., None]
+            # A visibility of 1 that the counts push further up is held there.
+            held = (points[:, -2] <= 0) & (np.linalg.solve(information, gradient)[:, -2, 0] < 0)
+            stiff = information.copy()
+            stiff[held, -2, -2] *= 1e12
+            step = np.linalg.solve(stiff, gradient)[..., 0]
+            points = points + step / np.maximum(1, np.abs(step / largest).max(-1, keepdims=True))
+            points[:, -2] = np.clip(points[:, -2], 0, 1 / _VISIBILITY_PRIOR)
+            if (step * gradient[..., 0]).sum(-1).max() < 0.01:
+                break
+        best = self._misfit(points).argmin() if fresh else 0
+        self._point, self._information = points[best], information[best]

@@ -1,0 +1,117 @@
+"""Train a misaligned photonic cloner from coincidence counts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.physics import cloner
+from qse_gym.tasks.base import Brief, Meter, Readings, Task
+from qse_gym.tasks.photonic import Faults, Schedule, plate_angles
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+START_DEG = (40.0, 25.0, 22.5)
+COST_FLOOR = 0.01  # At one lucky η the measured cost can be near 0; this bounds the score.
+
+# From the four coincidence counts to what is shown.
+MEASUREMENTS = {
+    "runs": np.array([[1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 1, 0], [0, 1, 0, 1]]).T,
+    "coincidences": np.eye(4, dtype=np.int64),
+}
+
+
+@dataclass(frozen=True)
+class ClonerModel:
+    """The public side of the cloner, found at `brief.model`."""
+
+    measurement: str
+    asymmetry: float
+    schedule: Schedule
+
+
+class ClonerTask(Task):
+    """Set the wave plates φ, θ and, with `n_angles=3`, the ancilla's ω, so that both clones are good.
+
+    An evaluation draws a fresh signal phase η and sends `pairs_per_evaluation` photon pairs. All are
+    charged, and about a third give a coincidence.
+
+    Counts: with `measurement="runs"`, each clone's successes form geometric runs, each ended by a
+    failure, and the counts are (successes, failures) of clone 1, then of clone 2. With
+    `"coincidences"` they are par-par, par-perp, perp-par and perp-perp.
+    Score: 1/(cost + 0.01), at the measured fidelities (successes + ½)/(coincidences + 1).
+    Hidden: offsets within ±`offset_deg` on the plates being trained, a visibility between
+    `visibility` and 1, a phase within ±`phase_deg`, up to `loss` in each output mode, detector
+    efficiencies between `efficiency` and 1, and up to `dark_counts` false coincidences a pair.
+    Error: how far the worse clone's true fidelity, averaged over η, lies below an ideal cloner's.
+    A positive `asymmetry` favours clone 1.
+    """
+
+    metric = "fidelity_gap"
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        n_angles: int = 2,
+        evaluations: int | None = None,
+        pairs_per_evaluation: int = 300,
+        runs_per_step: int = 1,
+        measurement: str = "runs",
+        asymmetry: float = 0.0,
+        offset_deg: float = 10.0,
+        visibility: float = 1.0,
+        phase_deg: float = 0.0,
+        loss: float = 0.0,
+        efficiency: float = 1.0,
+        dark_counts: float = 0.0,
+    ) -> None:
+        d = checks.whole("n_angles", n_angles, 2, 3)
+        schedule = Schedule.checked(
+            20 * d if evaluations is None else evaluations,
+            "pairs_per_evaluation",
+            pairs_per_evaluation,
+            runs_per_step,
+        )
+        self._shown = checks.choose("measurement", measurement, MEASUREMENTS)
+        asymmetry = checks.real("asymmetry", asymmetry, -cloner.MAX_ASYMMETRY, cloner.MAX_ASYMMETRY)
+        self.model = ClonerModel(measurement, asymmetry, schedule)
+        start = np.radians(START_DEG[:d])
+        self.brief = Brief("cloner", start, schedule.shots, schedule.runs, 0.6, 0.25, self.model)
+        self.faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
+        self.goal = cloner.ideal_fidelities(asymmetry)
+        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        self.targets[rows] = self.faults.draw(rows, streams)
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        waves = cloner.harmonics(plate_angles(probes), self.targets[rows, None])
+        counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
+        fidelities = cloner.measured_fidelities(counts)
+        cost = cloner.cost(fidelities, self.model.asymmetry)
+        extra = {"measured_fidelities": fidelities, "measured_cost": cost}
+        return Readings(counts @ self._shown, shots, 1 / (cost + COST_FLOOR), complete, extra)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        return self.report(rows, angles)[self.metric]
+
+    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
+        fidelities = cloner.mean_fidelities(plate_angles(angles), self.targets[rows])
+        gap = (self.goal - fidelities).max(axis=1, initial=0)
+        return {self.metric: gap, "fidelities": fidelities}
+
+    def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
+        phi, theta, omega = plate_angles(angles)
+        phis, thetas = np.meshgrid(np.linspace(10, 55, 46), np.linspace(-10, 40, 51))
+        grid = np.stack([phis, thetas, np.full_like(phis, omega)], axis=-1)
+        cost = cloner.cost(cloner.mean_fidelities(grid, self.targets[row]), self.model.asymmetry)
+        axes.contourf(phis, thetas, np.log(cost), 16, cmap="viridis_r")
+        axes.plot(phi, theta, "o", color="white", markeredgecolor="black")
+        axes.set(title="The estimate on the true cost", xlabel="φ (degrees)", ylabel="θ (degrees)")

@@ -1,0 +1,160 @@
+"""A simulated cloner on a BB84 line, trained from what Alice and Bob make public."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qse_gym import checks
+from qse_gym.physics import cloner
+from qse_gym.tasks.base import Brief, Meter, Readings, Task
+from qse_gym.tasks.photonic import Faults, Schedule, plate_angles
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SHORTFALL_FLOOR = 0.1
+
+
+def information(fidelity: ArrayLike) -> np.ndarray:
+    """Bits learnt about a bit that is guessed right with probability `fidelity`."""
+    f = np.clip(fidelity, 1e-15, 1 - 1e-15)
+    return 1 + f * np.log2(f) + (1 - f) * np.log2(1 - f)
+
+
+def information_curve(error_rate: ArrayLike) -> np.ndarray:
+    """The most bits that an attack on single qubits learns while causing `error_rate`."""
+    return information(cloner.best_other_fidelity(1 - np.asarray(error_rate)))
+
+
+@dataclass(frozen=True)
+class LineModel:
+    """The public side of the protocol, found at `brief.model`."""
+
+    test_bits: int
+    abort_above: float
+    schedule: Schedule
+
+
+class EavesdropTask(Task):
+    """Set a misaligned cloner so that Eve learns the most while Alice and Bob carry on.
+
+    An evaluation is a block of `pairs_per_evaluation` BB84 signals. Bob gets clone 1; Eve measures
+    clone 2 once the bases are public. Alice and Bob disclose `test_bits` sifted bits, and abort
+    if the error rate is above `abort_above` or if too few bits arrived. Eve starts from the
+    symmetric cloner, whose error rate is 14.6%.
+
+    Counts: bits disclosed, Bob's errors, Eve's errors on the same bits, and 1 for an abort.
+    Score: 1/(shortfall + 0.1). The shortfall is Eve's measured information below the curve's at
+    `abort_above`. An abort adds all of the latter, and twice the excess error rate.
+    Hidden: the cloner's faults, as in `ClonerTask`.
+    Error: 1 − (Eve's bits × the chance of no abort) / (the most that any point on the curve gives).
+    """
+
+    metric = "information_gap"
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        n_angles: int = 2,
+        evaluations: int = 100,
+        pairs_per_evaluation: int = 10_000,
+        runs_per_step: int = 1,
+        test_bits: int = 1000,
+        abort_above: float = 0.11,
+        offset_deg: float = 10.0,
+        visibility: float = 1.0,
+        phase_deg: float = 0.0,
+        loss: float = 0.0,
+        dark_counts: float = 0.0,
+    ) -> None:
+        d = checks.whole("n_angles", n_angles, 2, 3)
+        schedule = Schedule.checked(
+            evaluations, "pairs_per_evaluation", pairs_per_evaluation, runs_per_step
+        )
+        bits = checks.whole("test_bits", test_bits)
+        if 6 * bits > schedule.trials:
+            raise ValueError(
+                f"About 1 pair in 6 gives a sifted bit, so test_bits={bits:,} needs "
+                f"pairs_per_evaluation of at least {6 * bits:,}, got {schedule.trials:,}."
+            )
+        self.model = LineModel(bits, checks.real("abort_above", abort_above, 0.001, 0.5), schedule)
+        start = np.radians(cloner.OPTIMUM_DEG[:d])
+        self.brief = Brief("eavesdrop", start, schedule.shots, schedule.runs, 0.15, 0.1, self.model)
+        self.faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
+        self._allowed = information_curve(abort_above)
+        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        self.targets[rows] = self.faults.draw(rows, streams)
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        model = self.model
+        waves = _sifted(probes, self.targets[rows, None])[:, :, None]
+        tally, shots, complete = model.schedule.tally(
+            waves, rows, runs, max_shots, meter, model.test_bits
+        )
+        bits, bob, eve = tally.sum(-1), tally[..., 2:].sum(-1), tally[..., 1::2].sum(-1)
+        aborted = (bits < model.test_bits * runs) | (bob > self._tolerated(bits))
+        fidelities = cloner.measured_fidelities(tally)
+        excess = np.maximum(1 - fidelities[..., 0] - model.abort_above, 0)
+        shortfall = np.maximum(self._allowed - information(fidelities[..., 1]), 0)
+        shortfall += aborted * (self._allowed + 2 * excess)
+        counts = np.stack([bits, bob, eve, aborted], axis=-1)
+        return Readings(counts, shots, 1 / (shortfall + SHORTFALL_FLOOR), complete)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        return self.report(rows, angles)[self.metric]
+
+    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
+        p = _sifted(angles, self.targets[rows])
+        arrives = p.sum(-1)
+        bob, eve = (((p[:, :1] + p[:, 1:3]) + 1e-20) / (arrives[:, None] + 2e-20)).T
+        too_few = _at_most(self.model.test_bits - 1, self.model.schedule.trials, arrives)
+        accepted = (1 - too_few) * self._passes(1 - bob)
+        return {
+            self.metric: np.maximum(1 - accepted * information(eve) / self._best, 0),
+            "error_rate": 1 - bob,
+            "information": information(eve),
+            "curve_information": information_curve(1 - bob),
+            "abort_probability": 1 - accepted,
+        }
+
+    def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
+        report, rates = self.report(np.array([row]), angles[None]), np.linspace(0, 0.5, 101)
+        axes.plot(rates, information_curve(rates), "k", label="best attack")
+        axes.axvline(self.model.abort_above, color="gray", linestyle="--", label="abort")
+        axes.plot(report["error_rate"], report["information"], "o", label="estimate")
+        axes.set(title="Information and disturbance", xlabel="error rate", ylabel="Eve's bits")
+        axes.legend(fontsize="x-small")
+
+    def _tolerated(self, bits: ArrayLike) -> np.ndarray:
+        return np.floor(np.multiply(bits, self.model.abort_above) + 1e-9)
+
+    def _passes(self, error_rate: np.ndarray) -> np.ndarray:
+        bits = self.model.test_bits
+        return _at_most(int(self._tolerated(bits)), bits, error_rate)
+
+    @cached_property
+    def _best(self) -> float:
+        rates = np.linspace(0, 0.5, 5001)
+        return float((self._passes(rates) * information_curve(rates)).max())
+
+
+def _sifted(angles: np.ndarray, devices: np.ndarray) -> np.ndarray:
+    """[..., 4] outcomes of a pair: cos η and sin η cancel over the four states; half are sifted."""
+    return 0.5 * cloner.harmonics(plate_angles(angles), devices)[..., 0, :]
+
+
+def _at_most(k: int, n: int, p: np.ndarray) -> np.ndarray:
+    """P(Binomial(n, p) ≤ k), for k < n."""
+    from scipy.special import betainc
+
+    return betainc(n - k, k + 1, np.clip(1 - p, 0, 1))

@@ -1,0 +1,86 @@
+"""What the photonic tasks share: a budget of evaluations, and the cloner's hidden faults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.physics import cloner
+from qse_gym.physics.counts import ENDLESS
+from qse_gym.physics.streams import uniforms
+from qse_gym.physics.tallies import draw_tallies
+from qse_gym.tasks.base import Meter
+
+MAX_TRIALS = 10**9  # In one evaluation.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """An episode is `evaluations` settings of `trials` photon pairs or samples each."""
+
+    evaluations: int
+    trials: int
+    runs: int  # Evaluations pooled in one step.
+
+    @classmethod
+    def checked(cls, evaluations: int, trials_name: str, trials: int, runs: int) -> "Schedule":
+        schedule = cls(
+            checks.whole("evaluations", evaluations, 1, 10**7),
+            checks.whole(trials_name, trials, 1, MAX_TRIALS),
+            checks.whole("runs_per_step", runs, 1, 10**6),
+        )
+        checks.whole(f"evaluations × {trials_name}", schedule.shots, 1, checks.MAX_SHOTS)
+        return schedule
+
+    @property
+    def shots(self) -> int:
+        return self.evaluations * self.trials
+
+    def tally(
+        self,
+        waves: np.ndarray,
+        rows: np.ndarray,
+        runs: int,
+        max_shots: int,
+        meter: Meter,
+        keep: int = ENDLESS,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Counts, shots and completed shares, as `draw_tallies` gives them."""
+        spending: Any = (max_shots, meter.budget, meter.used, meter.streams)
+        return draw_tallies(waves, rows, self.trials, keep, runs, *spending)
+
+
+class Faults:
+    """Ranges of a cloner's faults. Each entry of a device is drawn uniformly within its range."""
+
+    def __init__(
+        self,
+        n_angles: int,
+        offset_deg: float,
+        visibility: float,
+        phase_deg: float,
+        loss: float,
+        efficiency: float,
+        dark_counts: float,
+    ) -> None:
+        low, high = cloner.IDEAL.copy(), cloner.IDEAL.copy()
+        # A fixed ancilla has no offset: nothing could make up for one.
+        high[:n_angles] = checks.real("offset_deg", offset_deg, 0, 90)
+        high[cloner.PHASE] = checks.real("phase_deg", phase_deg, 0, 180)
+        low[cloner.OFFSETS], low[cloner.PHASE] = -high[cloner.OFFSETS], -high[cloner.PHASE]
+        low[cloner.VISIBILITY] = checks.real("visibility", visibility, 0, 1)
+        low[cloner.TRANSMISSION] = 1 - checks.real("loss", loss, 0, 1)
+        low[cloner.EFFICIENCY] = checks.real("efficiency", efficiency, 0, 1)
+        high[cloner.DARK] = checks.real("dark_counts", dark_counts, 0, 1)
+        self._low, self._span = low, high - low
+
+    def draw(self, rows: np.ndarray, streams: np.ndarray) -> np.ndarray:
+        return self._low + self._span * uniforms(streams, rows, len(self._low))
+
+
+def plate_angles(angles: np.ndarray) -> np.ndarray:
+    """φ, θ and ω in degrees for an agent's `angles[..., 2 or 3]` in radians."""
+    degrees = np.full((*angles.shape[:-1], 3), cloner.OPTIMUM_DEG[2])
+    np.degrees(angles, out=degrees[..., : angles.shape[-1]])
+    return degrees

@@ -68,6 +68,11 @@ def check(table: Table, settings: Settings) -> None:
             f"few for {settings.folds} folds; the first is row {table.rows[rarest[0]]}. "
             f"{remedy} them."
         )
+    _positive(table, settings.positive)
+    if settings.variational:
+        from qse_agents.classify.variational import KIND, make_agent
+
+        make_agent(settings.variational, KIND)
     rows, features = table.features.shape
     QuantumKernel(**settings.kernel_options).require_memory(
         rows - rows // settings.folds, None, min(settings.qubits, features)

@@ -16,12 +16,19 @@ from sklearn.svm import SVC
 
 from qse_gym import checks
 from qse_gym.kernels import QSVC, QuantumKernel
+from qse_gym.kernels.feature_maps import NAMED
 
 # One grid for both kernels. A scale multiplies the features, relative to the kernel's natural one.
 SCALES = (0.25, 0.5, 1.0, 2.0)
 PENALTIES = (1.0, 10.0, 100.0)
 INNER_FOLDS = 3
 TUNING_ROWS = 2000  # A larger training set is tuned on a stratified sample.
+VARIATIONAL_QUBITS = 4  # More angles learn no better from the same shots.
+
+
+def parse_feature_map(text: str) -> str | tuple[str, ...]:
+    """A map's name, or Pauli strings separated by commas."""
+    return text if text.lower() in NAMED else tuple(text.replace(",", " ").split())
 
 
 @dataclass(frozen=True)
@@ -146,3 +153,17 @@ def svm(fold: Fold) -> Prediction:
 def svm_all_features(fold: Fold) -> Prediction:
     """scikit-learn's default SVM on every standardised feature."""
     return predict(SVC().fit(fold.train, fold.labels), fold.test)
+
+
+def vqc(fold: Fold) -> Prediction:
+    """The variational classifier, untuned, on the first few components."""
+    from qse_agents.classify.variational import VariationalClassifier
+
+    settings = fold.settings
+    qubits = max(VARIATIONAL_QUBITS, int(fold.labels.max()).bit_length())
+    train, test = (rows[:, :qubits] for rows in fold.reduced)
+    model = VariationalClassifier(
+        settings.variational, settings.feature_map, random_state=fold.seed
+    )
+    model.fit(train, fold.labels)
+    return predict(model, test, qubits=train.shape[1], shots_used=model.shots_used_)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qse_gym.envs.lab import Referee as Referee
     from qse_gym.physics.bounds import infidelity_limit as infidelity_limit
     from qse_gym.physics.cloner import cloner_coincidences as cloner_coincidences
+    from qse_gym.physics.phase import quantum_fisher_information as quantum_fisher_information
 
 catalog.register()
 
@@ -20,6 +21,7 @@ _LAZY = {  # These load Numba, which a program that only lists ids should not wa
     "Simulator": "qse_gym.backends.simulator",
     "cloner_coincidences": "qse_gym.physics.cloner",
     "infidelity_limit": "qse_gym.physics.bounds",
+    "quantum_fisher_information": "qse_gym.physics.phase",
 }
 
 

@@ -1,0 +1,126 @@
+"""Phase estimation: find the one angle that undoes a hidden phase on a known probe state."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.physics import states
+from qse_gym.physics.counts import CountLaw, draw_runs
+from qse_gym.physics.gates import Circuit, Gate
+from qse_gym.physics.phase import Probe, probe_amplitudes
+from qse_gym.physics.streams import generator, uniforms
+from qse_gym.tasks.base import Brief, Meter, Readings, Task
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from qiskit import QuantumCircuit
+
+
+@dataclass(frozen=True, eq=False)
+class PhaseModel:
+    """The public side of a phase task, found at `brief.model`."""
+
+    probe: Probe
+    window: float  # The hidden phase is uniform within ± this many radians.
+    count_law: CountLaw
+
+    def circuit(self) -> QuantumCircuit:
+        """Turn each qubit back by the angle, then undo the probe's preparation."""
+        n = self.probe.n_qubits
+        turns = [Gate("rz", (qubit,), -1.0, 0) for qubit in range(n)]
+        undo = states.symmetric(self.probe.amplitudes).inverse()
+        return Circuit(n, (*turns, *undo.gates), 1).to_qiskit()
+
+
+class PhaseTask(Task):
+    """The error is the squared distance from the phase, modulo the period of the probe's fringe."""
+
+    metric = "squared_error"
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        n_qubits: int = 3,
+        probe: str = "ghz",
+        excitations: int | None = None,
+        strength: float | None = None,
+        dephasing: float = 0.0,
+        window: float | None = None,
+        shots: int = 100_000,
+        runs_per_step: int = 8,
+        count_law: str = "geometric",
+        count_cap: int | None = None,
+        count_failures: int | None = None,
+    ) -> None:
+        n = checks.qubit_count(n_qubits)
+        shots = checks.whole("shots", shots, 1, checks.MAX_SHOTS)
+        runs = checks.whole("runs_per_step", runs_per_step, 1, 10**6)
+        amplitudes = probe_amplitudes(probe, n, excitations, strength)
+        self.probe = Probe(amplitudes, checks.real("dephasing", dephasing, 0, 1))
+        if window is None:
+            window = math.pi / (2 * n)
+        window = checks.real("window", window, 1e-9, self.probe.period / 2)
+        law = CountLaw.named(count_law, count_cap, count_failures)
+        self.model = PhaseModel(self.probe, window, law)
+        width = 2 / math.sqrt(Probe(amplitudes).information)
+        self.brief = Brief("phase", np.zeros(1), shots, runs, width, runs / (runs + 32), self.model)
+        self.phases = np.zeros(size)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """[B, 2^n] probe states with their hidden phases, before any dephasing."""
+        n = self.probe.n_qubits
+        checks.require_memory(48 * len(self.phases) * 2**n, "The hidden states of this batch")
+        k = np.arange(n + 1)
+        strings = self.probe.amplitudes / np.sqrt([math.comb(n, ones) for ones in range(n + 1)])
+        turned = strings * np.exp(1j * np.outer(self.phases, k - n / 2))
+        return turned[:, np.bitwise_count(np.arange(2**n))]
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        self.phases[rows] = self.model.window * (2 * uniforms(streams, rows, 1)[:, 0] - 1)
+
+    def _failure(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        return self.probe.failure(self.phases[rows, None] - probes[..., 0])
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        p, (cap, failures) = 1 - self._failure(rows, probes), self.model.count_law.code
+        return Readings(
+            *draw_runs(
+                p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams
+            )
+        )
+
+    def sample(
+        self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
+    ) -> Readings:
+        granted, chances = meter.charge(rows, shots), self._failure(rows, probes)
+        draws = zip(rows, granted, chances, strict=True)
+        failed = np.array([generator(meter.streams, row).binomial(n, q) for row, n, q in draws])
+        counts = np.stack([granted - failed, failed], axis=-1)
+        return Readings(counts, granted, counts[..., 0] / np.maximum(failed, 1), granted / shots)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        miss, period = angles[:, 0] - self.phases[rows], self.probe.period
+        return (miss - period * np.round(miss / period)) ** 2
+
+    def limit(self, shots: float) -> float | None:
+        """The quantum Cramér-Rao bound."""
+        information = self.probe.information
+        return 1 / (shots * information) if information > 1e-20 else None
+
+    def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
+        reach = max(2 * self.model.window, 1.1 * abs(angles[0]))
+        grid = np.linspace(-reach, reach, 301)
+        axes.plot(grid, 1 - self.probe.failure(self.phases[row] - grid))
+        axes.axvline(self.phases[row], color="k", label="hidden phase")
+        axes.axvline(angles[0], color="C1", linestyle="--", label="estimate")
+        axes.set(title="Chance of success", xlabel="angle (radians)", ylim=(0, 1.05))
+        axes.legend(loc="lower center", fontsize="x-small")

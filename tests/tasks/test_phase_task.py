@@ -1,0 +1,100 @@
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from qiskit.quantum_info import DensityMatrix, Kraus, Statevector, random_statevector
+
+import qse_gym
+from qse_agents import evaluate
+from qse_gym.physics.phase import PROBES
+from qse_gym.tasks.phase import PhaseTask
+
+
+def dephased(vector, dephasing):
+    flip = dephasing / 2
+    channel = Kraus([math.sqrt(1 - flip) * np.eye(2), math.sqrt(flip) * np.diag([1.0, -1.0])])
+    state = DensityMatrix(vector)
+    for qubit in range(state.num_qubits):
+        state = state.evolve(channel, [qubit])
+    return state
+
+
+@pytest.mark.parametrize("dephasing", [0.0, 0.15])
+@pytest.mark.parametrize("probe", PROBES)
+def test_fringe_and_information_match_qiskit(probe, dephasing):
+    env = gym.make("QSE-Phase-v0", probe=probe, n_qubits=5, dephasing=dephasing).unwrapped
+    env.reset(seed=3)
+    task, state = env.core.task, dephased(env.target, dephasing)
+    for angle in (-0.4, 0.1):
+        success = state.evolve(env.circuit().assign_parameters([angle])).probabilities()[0]
+        assert task.probe.failure(task.phases[0] - angle) == pytest.approx(1 - success)
+    assert task.probe.information == pytest.approx(qse_gym.quantum_fisher_information(state))
+
+
+@pytest.mark.parametrize("n", [2, 6, 24])
+def test_information_follows_the_formulas(n):
+    def information(probe, dephasing=0.0):
+        return PhaseTask(1, n_qubits=n, probe=probe, dephasing=dephasing).probe.information
+
+    assert information("product") == pytest.approx(n)
+    assert information("ghz") == pytest.approx(n**2)
+    assert information("dicke") == pytest.approx(n * (n + 2) / 2)
+    assert n < information("squeezed") <= n**2
+    assert information("product", 0.1) == pytest.approx(n * 0.9**2)
+    assert information("ghz", 0.1) == pytest.approx(n**2 * 0.9 ** (2 * n))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_information_is_the_curvature_of_the_fidelity(seed):
+    state, step = random_statevector(8, seed=seed), 1e-4
+    turn = np.array([[1, -1j * math.tan(step / 2)], [-1j * math.tan(step / 2), 1]])
+    turned = Statevector(np.kron(turn, np.kron(turn, turn)) @ state.data * math.cos(step / 2) ** 3)
+    expected = 4 * (1 - abs(state.inner(turned)) ** 2) / step**2
+    for form in (state, DensityMatrix(state)):
+        assert qse_gym.quantum_fisher_information(form, "x") == pytest.approx(expected, rel=1e-5)
+    assert qse_gym.quantum_fisher_information([0.6, 0.8], np.diag([0, 1])) == pytest.approx(0.9216)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (([1, 1],), "add up to 2"),
+        (([1, 0, 0],), "2\\^n"),
+        (([1, 0], "w"), "generator"),
+        (([1, 0], [[0, 1], [0, 0]]), "Hermitian"),
+        ((np.diag([2, -1]),), "negative"),
+    ],
+)
+def test_information_refuses_what_is_no_state(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        qse_gym.quantum_fisher_information(*arguments)
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"window": 1.1}, {"probe": "noon"}, {"strength": 1.0}, {"dephasing": 2}]
+)
+def test_bad_keywords_are_named(keywords):
+    with pytest.raises(ValueError, match=next(iter(keywords))):
+        PhaseTask(1, **keywords)
+
+
+def test_counts_are_geometric():
+    referee = qse_gym.Referee("QSE-Phase-v0", n_qubits=4)
+    lab = referee.open(0)
+    counts = lab.measure([referee.task.phases[0] + 0.2], runs=10_000).counts
+    assert counts.mean() == pytest.approx(1 / math.tan(0.4) ** 2, rel=0.04)
+
+
+@pytest.mark.parametrize(("probe", "slope"), [("ghz", -2), ("product", -1)])
+def test_mle_reaches_the_bound_and_its_slope(probe, slope):
+    sizes, errors = [2, 5, 12], []
+    for n in sizes:
+        # One window for all sizes, so that the prior does not supply the slope.
+        keywords = {"n_qubits": n, "probe": probe, "window": math.pi / 24, "shots": 10_000}
+        result = evaluate(
+            "QSE-Phase-v0", "mle", episodes=150, seed=2027, options={"growth": 3}, **keywords
+        )
+        errors.append(result.errors.mean())
+        assert 0.67 < errors[-1] / result.limits[-1] < 1.5
+    assert np.polyfit(np.log(sizes), np.log(errors), 1)[0] == pytest.approx(slope, abs=0.15)

@@ -1,0 +1,228 @@
+"""EvoTorch's search distributions and its CMA-ES, as NumPy ask-and-tell objects.
+
+EvoTorch takes seconds to import, so the strategies import this module when a run starts. It ranks
+tied scores by position, and counts tie often, so the strategies bring their own weights.
+"""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from qse_agents.evolution.ranks import by_rank
+
+
+@contextmanager
+def _silent() -> Iterator[None]:
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.WARNING))
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "To copy construct")  # From CMAES.__init__.
+            yield
+    finally:
+        logging.disable(before)
+
+
+with _silent():
+    from evotorch import Problem, distributions
+    from evotorch.algorithms import CMAES
+    from evotorch.optimizers import ClipUp
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads only slow tensors this small, and would change the order of their sums."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**32))
+
+
+class Gaussian:
+    """A Gaussian with one σ for each angle, sampled in mirrored pairs."""
+
+    family: Any = distributions.SymmetricSeparableGaussian
+
+    def __init__(
+        self, centre: np.ndarray, sigma: float, population: int, rng: np.random.Generator
+    ) -> None:
+        mu = torch.tensor(centre, dtype=torch.float64)
+        self.distribution = self.family({"mu": mu, "sigma": torch.full_like(mu, sigma)})
+        self.generator = torch.Generator().manual_seed(_seed(rng))
+        self.samples = mu.new_empty((population, len(mu)))
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.distribution.mu.numpy()
+
+    @property
+    def sigma(self) -> np.ndarray:
+        return self.distribution.sigma.numpy()
+
+    @property
+    def covariance(self) -> np.ndarray | None:
+        return None
+
+    def place(self, centre: np.ndarray, sigma: np.ndarray) -> None:
+        self.distribution.mu, self.distribution.sigma = centre, sigma
+
+    def rescale(self, factor: float) -> None:
+        self.distribution.sigma.mul_(factor)
+
+    def ask(self) -> np.ndarray:
+        self.distribution.sample(out=self.samples, generator=self.generator)
+        return self.samples.numpy()
+
+    def gradients(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """EvoTorch's sums over the last samples, for `weights` that add up to zero."""
+        return {name: total.numpy() for name, total in self._gradients(weights).items()}
+
+    def follow(self, weights: np.ndarray, centre_rate: float, sigma_rate: float) -> None:
+        self.distribution = self.distribution.update_parameters(
+            self._gradients(weights), learning_rates={"mu": centre_rate, "sigma": sigma_rate}
+        )
+
+    def _gradients(self, weights: np.ndarray) -> dict[str, torch.Tensor]:
+        return self.distribution.compute_gradients(
+            self.samples, torch.from_numpy(weights), objective_sense="max"
+        )
+
+
+class NaturalGaussian(Gaussian):
+    """The same with natural gradients, which change σ by a factor."""
+
+    family: Any = distributions.ExpSeparableGaussian
+
+    def ask(self) -> np.ndarray:
+        half = self.distribution.sample(out=self.samples[0::2], generator=self.generator)
+        self.samples[1::2] = 2 * self.distribution.mu - half
+        return self.samples.numpy()
+
+
+class FullGaussian(NaturalGaussian):
+    """A Gaussian with covariance A·Aᵀ. Its gradients are in the coordinates z of centre + A·z."""
+
+    family: Any = distributions.ExpGaussian
+
+    @property
+    def sigma(self) -> np.ndarray:
+        return np.linalg.norm(self.distribution.A.numpy(), axis=1)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        factor = self.distribution.A.numpy()
+        return factor @ factor.T
+
+    @property
+    def whitening(self) -> np.ndarray:
+        return self.distribution.A_inv.numpy()
+
+    def reshape(self, centre: np.ndarray, axes: np.ndarray, lengths: np.ndarray) -> None:
+        """Take these principal `axes` (columns), and standard deviations along them."""
+        self.place(centre, axes * lengths)
+        self.distribution.parameters["sigma_inv"] = torch.from_numpy((axes / lengths).T)
+
+    def rescale(self, factor: float) -> None:
+        super().rescale(factor)
+        self.distribution.A_inv.div_(factor)
+
+
+class Momentum:
+    """ClipUp: unit gradients, momentum, and a speed of at most 1."""
+
+    def __init__(self, size: int, momentum: float) -> None:
+        self._clipup = ClipUp(
+            solution_length=size, dtype=torch.float64, stepsize=0.5, momentum=momentum, max_speed=1
+        )
+
+    def velocity(self, gradient: np.ndarray) -> np.ndarray:
+        if not gradient.any():  # ClipUp would divide by zero.
+            return gradient
+        return self._clipup.ascent(torch.from_numpy(gradient)).numpy()
+
+
+class _SteppedCMAES(CMAES):
+    """A step uses the samples and scores that it is handed. Tied scores share their weights."""
+
+    drawn: tuple[torch.Tensor, torch.Tensor, torch.Tensor]
+    scores: np.ndarray
+
+    def draw(self) -> torch.Tensor:
+        self.drawn = super().sample_distribution()
+        return self.drawn[2]
+
+    def advance(self, scores: np.ndarray) -> None:
+        self.scores = scores
+        self._step()
+        self._steps_count += 1
+
+    def sample_distribution(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        return self.drawn
+
+    def get_population_weights(self, xs: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(by_rank(self.scores, self.weights.numpy()))
+
+    def update_m(self, zs: torch.Tensor, ys: torch.Tensor, _: torch.Tensor) -> Any:
+        # EvoTorch keeps the best half, which would split a tie by position.
+        weights = torch.from_numpy(by_rank(self.scores, self.weights.numpy().clip(0)))
+        shift = weights @ ys
+        self.m = self.m + self.c_m * self.sigma * shift
+        return weights @ zs, shift
+
+
+class CovarianceAdaptation:
+    """EvoTorch's CMA-ES. `settings` are its keywords."""
+
+    def __init__(
+        self,
+        centre: np.ndarray,
+        sigma: float,
+        population: int,
+        rng: np.random.Generator,
+        **settings: Any,
+    ) -> None:
+        with _silent():
+            problem = Problem(
+                "max",
+                solution_length=len(centre),
+                initial_bounds=(-1, 1),
+                dtype=torch.float64,
+                seed=_seed(rng),
+            )
+            self._cmaes = _SteppedCMAES(
+                problem, center_init=centre.copy(), stdev_init=sigma, popsize=population, **settings
+            )
+            self._cmaes.m = self._cmaes.m.reshape(-1)
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self._cmaes.m.numpy()
+
+    @property
+    def sigma(self) -> np.ndarray:
+        return float(self._cmaes.sigma) * np.linalg.norm(self._cmaes.A.numpy(), axis=1)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        factor = float(self._cmaes.sigma) * self._cmaes.A.numpy()
+        return factor @ factor.T
+
+    def rescale(self, factor: float) -> None:
+        self._cmaes.sigma = self._cmaes.sigma * factor
+
+    def ask(self) -> np.ndarray:
+        return self._cmaes.draw().numpy()
+
+    def tell(self, scores: np.ndarray) -> None:
+        self._cmaes.advance(scores)

@@ -1,0 +1,39 @@
+"""The covariance matrix adaptation evolution strategy."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from qse_agents.evolution.strategy import Search, Strategy, Update
+from qse_agents.pace import Pace
+from qse_gym import checks
+
+
+@dataclass(frozen=True, kw_only=True)
+class CMAES(Strategy):
+    """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
+
+    rate: float = 1.0  # Of the centre.
+    covariance_rate: float = 1.0
+
+    full_covariance: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("rate", self.rate, 0, 10)
+        checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
+
+    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+        from qse_agents.evolution.bridge import CovarianceAdaptation
+
+        search = CovarianceAdaptation(
+            pace.lab.brief.start,
+            sigma,
+            pace.size,
+            rng,
+            c_m=self.rate,
+            c_1_ratio=self.covariance_rate,
+            c_mu_ratio=self.covariance_rate,
+        )
+        return search, search.tell

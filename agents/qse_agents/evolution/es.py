@@ -1,0 +1,45 @@
+"""Gaussian ES with normalised counts and a σ schedule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_agents.evolution.ranks import normalised
+from qse_agents.evolution.strategy import Search, Strategy, Update
+from qse_agents.pace import Pace
+from qse_gym import checks
+
+
+@dataclass(frozen=True, kw_only=True)
+class ES(Strategy):
+    """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
+
+    Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). σ follows the measured loss: radius² is
+    `floor` times it. η is `rate`·d, held back while a generation has too few runs to trust.
+    """
+
+    floor: float = 0.7
+    rate: float = 0.2
+    trust: float = 1.0  # η is at most trust · (runs in a generation) / d.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("rate", self.rate, 0, 100)
+        checks.real("trust", self.trust, 0)
+
+    def next_radius(self, radius: float, pace: Pace) -> float:
+        return super().next_radius(0, pace)
+
+    def eta(self, pace: Pace) -> float:
+        d = pace.lab.brief.n_angles
+        return min(self.rate * d, self.trust * pace.size * pace.runs / d)
+
+    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+        from qse_agents.evolution.bridge import Gaussian
+
+        search = Gaussian(pace.lab.brief.start, sigma, pace.size, rng)
+
+        def update(scores: np.ndarray) -> None:
+            search.follow(normalised(scores), self.eta(pace) / (pace.size // 2), 0)
+
+        return search, update

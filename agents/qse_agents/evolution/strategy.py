@@ -1,0 +1,107 @@
+"""The generation loop that every evolution strategy shares."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from qse_agents.pace import Pace, Paced
+from qse_gym import checks
+from qse_gym.envs.lab import Lab
+
+MAX_POPULATION = 256  # Unless `population` asks for more.
+
+
+class Generation(NamedTuple):
+    """What an `observer` is shown: the Gaussian that was sampled, and what its samples scored."""
+
+    centre: np.ndarray  # [d]
+    sigma: np.ndarray  # [d]: each angle's standard deviation.
+    covariance: np.ndarray | None  # [d, d]; None where it is diag(sigma²).
+    probes: np.ndarray  # [K, d]. Rows 2i and 2i + 1 mirror each other, except in CMA-ES.
+    scores: np.ndarray  # [K]
+    runs: int  # At each probe.
+    shots_used: int  # This generation's included.
+
+
+class Search(Protocol):
+    """A Gaussian over the angles."""
+
+    @property
+    def centre(self) -> np.ndarray: ...
+
+    @property
+    def sigma(self) -> np.ndarray: ...
+
+    @property
+    def covariance(self) -> np.ndarray | None: ...
+
+    def rescale(self, factor: float) -> None: ...
+
+    def ask(self) -> np.ndarray: ...
+
+
+Update = Callable[[np.ndarray], None]  # Moves a search, given the scores of its last samples.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strategy(Paced, ABC):
+    """A radius is σ·√d / width: its square is about the loss that the probes' scatter causes."""
+
+    population: int | None = None  # None: 4 + probes_per_angle·d, made even.
+    probes_per_angle: float = 2.0
+    radius: float = 0.5  # The first, and the largest.
+    floor: float = 0.3  # radius² stays above this share of the measured loss.
+    cooling: float = 1e9  # Past cooling·d² shots, the largest radius² falls as 1/√shots.
+    observer: Callable[[Generation], object] | None = None
+
+    full_covariance: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.population is not None:
+            size = checks.whole("population", self.population, 4 if self.full_covariance else 2)
+            if size % 2:
+                raise ValueError(f"population must be even, got {size}.")
+            object.__setattr__(self, "population", size)
+        checks.real("probes_per_angle", self.probes_per_angle, 0, MAX_POPULATION)
+        checks.real("radius", self.radius, 1e-6, 10)
+        checks.real("floor", self.floor, 1e-6, 10)
+        checks.real("cooling", self.cooling, 1e-6)
+        if self.observer is not None and not callable(self.observer):
+            raise TypeError(f"observer must be a function of a Generation, got {self.observer!r}.")
+
+    @abstractmethod
+    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+        """A search of `pace.size` probes around the task's start, and the rule that moves it."""
+
+    def next_radius(self, radius: float, pace: Pace) -> float:
+        """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
+        cooled = min(1, self.cooling * pace.lab.brief.n_angles**2 / pace.lab.shots_used) ** 0.25
+        return min(max(radius, math.sqrt(self.floor * pace.loss)), self.radius * cooled)
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        d, width = lab.brief.n_angles, lab.brief.width
+        size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
+        numbers = d * (3 * size + 12) * d if self.full_covariance else 8 * size * d
+        checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
+        from qse_agents.evolution import bridge
+
+        pace = Pace(self, lab, size)
+        with bridge.one_thread():
+            search, update = self.begin(pace, self.radius * width / math.sqrt(d), rng)
+            while lab.shots_left:
+                probes = search.ask()
+                scores = pace.measure(probes)
+                if self.observer:
+                    seen = search.centre, search.sigma, search.covariance, probes, scores
+                    copies = (None if array is None else array.copy() for array in seen)
+                    self.observer(Generation._make([*copies, pace.runs, lab.shots_used]))
+                if scores.min() < scores.max():  # Equal scores point nowhere.
+                    update(scores)
+                radius = math.hypot(*search.sigma) / width
+                search.rescale(self.next_radius(radius, pace) / radius)
+                pace.submit(search.centre)

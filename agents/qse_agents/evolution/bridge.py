@@ -99,8 +99,14 @@ class Gaussian:
         )
 
 
+class UnpairedGaussian(Gaussian):
+    """The same with independent samples."""
+
+    family: Any = distributions.SeparableGaussian
+
+
 class NaturalGaussian(Gaussian):
-    """The same with natural gradients, which change σ by a factor."""
+    """Mirrored pairs and natural gradients, which change σ by a factor."""
 
     family: Any = distributions.ExpSeparableGaussian
 

@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from qse_agents.evolution.strategy import Search, Strategy, Update
+from qse_agents.evolution.strategy import Banded, Search, Update
 from qse_agents.pace import Pace
 from qse_gym import checks
 
 
 @dataclass(frozen=True, kw_only=True)
-class CMAES(Strategy):
+class CMAES(Banded):
     """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
 
     rate: float = 1.0  # Of the centre.

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from qse_agents.evolution.ranks import normalised
-from qse_agents.evolution.strategy import Search, Strategy, Update
+from qse_agents.evolution.strategy import Banded, Search, Update
 from qse_agents.pace import Pace
 from qse_gym import checks
 
 
 @dataclass(frozen=True, kw_only=True)
-class ES(Strategy):
+class ES(Banded):
     """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
 
     Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). σ follows the measured loss: radius² is

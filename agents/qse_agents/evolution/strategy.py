@@ -54,8 +54,6 @@ class Strategy(Paced, ABC):
     population: int | None = None  # None: 4 + probes_per_angle·d, made even.
     probes_per_angle: float = 2.0
     radius: float = 0.5  # The first, and the largest.
-    floor: float = 0.3  # radius² stays above this share of the measured loss.
-    cooling: float = 1e9  # Past cooling·d² shots, the largest radius² falls as 1/√shots.
     observer: Callable[[Generation], object] | None = None
 
     full_covariance: ClassVar[bool] = False
@@ -69,8 +67,6 @@ class Strategy(Paced, ABC):
             object.__setattr__(self, "population", size)
         checks.real("probes_per_angle", self.probes_per_angle, 0, MAX_POPULATION)
         checks.real("radius", self.radius, 1e-6, 10)
-        checks.real("floor", self.floor, 1e-6, 10)
-        checks.real("cooling", self.cooling, 1e-6)
         if self.observer is not None and not callable(self.observer):
             raise TypeError(f"observer must be a function of a Generation, got {self.observer!r}.")
 
@@ -79,9 +75,8 @@ class Strategy(Paced, ABC):
         """A search of `pace.size` probes around the task's start, and the rule that moves it."""
 
     def next_radius(self, radius: float, pace: Pace) -> float:
-        """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
-        cooled = min(1, self.cooling * pace.lab.brief.n_angles**2 / pace.lab.shots_used) ** 0.25
-        return min(max(radius, math.sqrt(self.floor * pace.loss)), self.radius * cooled)
+        """The radius of the next generation, given the one that the update left."""
+        return radius
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         d, width = lab.brief.n_angles, lab.brief.width
@@ -105,3 +100,21 @@ class Strategy(Paced, ABC):
                 radius = math.hypot(*search.sigma) / width
                 search.rescale(self.next_radius(radius, pace) / radius)
                 pace.submit(search.centre)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Banded(Strategy):
+    """A strategy whose σ follows the search down."""
+
+    floor: float = 0.3  # radius² stays above this share of the measured loss.
+    cooling: float = 1e9  # Past cooling·d² shots, the largest radius² falls as 1/√shots.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("floor", self.floor, 1e-6, 10)
+        checks.real("cooling", self.cooling, 1e-6)
+
+    def next_radius(self, radius: float, pace: Pace) -> float:
+        """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
+        cooled = min(1, self.cooling * pace.lab.brief.n_angles**2 / pace.lab.shots_used) ** 0.25
+        return min(max(radius, math.sqrt(self.floor * pace.loss)), self.radius * cooled)

@@ -1,0 +1,55 @@
+"""Simultaneous perturbation stochastic approximation (Spall)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_agents.pace import Pace, Paced
+from qse_gym import checks
+from qse_gym.envs.lab import Lab
+
+_MAX_PAIRS = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class SPSA(Paced):
+    """Descend the measured loss, by its differences across centre ± c·Δ, with Δ random signs.
+
+    After k iterations the step has fallen by (1 + k/delay)^-alpha and c by (1 + k/delay)^-gamma.
+    A round with n times the least runs counts as n iterations.
+    """
+
+    pairs_per_angle: float = 0.0  # An iteration averages over 1 + pairs_per_angle·d pairs.
+    rate: float = 1.0  # The first step; 1 is the best for a noiseless round bowl of the width.
+    radius: float = 0.3  # The first c·√d / width.
+    delay: float = 10.0
+    alpha: float = 0.602
+    gamma: float = 0.101
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("pairs_per_angle", self.pairs_per_angle, 0, _MAX_PAIRS)
+        checks.real("rate", self.rate, 0, 1e3)
+        checks.real("radius", self.radius, 1e-6, 10)
+        checks.real("delay", self.delay, 1e-3)
+        checks.real("alpha", self.alpha, 0, 1)
+        checks.real("gamma", self.gamma, 0, 0.5)
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        d, width, centre = lab.brief.n_angles, lab.brief.width, lab.brief.start
+        pairs = min(1 + int(self.pairs_per_angle * d), _MAX_PAIRS)
+        checks.require_memory(64 * pairs * d, f"{pairs} pairs of probes over {d:,} angles")
+        pace = Pace(self, lab, 2 * pairs)
+        step = self.rate * width**2 / (2 * (d + pairs - 1))
+        least, age, probes = pace.runs, 1.0, np.empty((2 * pairs, d))
+        while lab.shots_left:
+            c = self.radius * width / math.sqrt(d) / age**self.gamma
+            signs = np.where(rng.random((pairs, d)) < 0.5, -1.0, 1.0)
+            probes[0::2], probes[1::2] = centre + c * signs, centre - c * signs
+            losses = 1 / (1 + pace.measure(probes))
+            iterations = pace.runs / least
+            gain = step * min(1, iterations / age**self.alpha)
+            centre = centre - gain / (2 * c) * (losses[0::2] - losses[1::2]) @ signs
+            age += iterations / self.delay
+            pace.submit(centre)

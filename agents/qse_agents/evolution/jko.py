@@ -1,0 +1,76 @@
+"""Wasserstein proximal (Jordan-Kinderlehrer-Otto) steps on a Gaussian."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from qse_agents.evolution.es import ES
+from qse_agents.evolution.ranks import normalised
+from qse_agents.evolution.strategy import Search, Update
+from qse_agents.pace import Pace
+from qse_gym import checks
+
+
+def proximal_step(
+    centre: np.ndarray, covariance: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Gaussian that minimises E[V] + W₂²/2 from the given one, for a convex quadratic V.
+
+    `gradient` is V's at `centre`. Every point moves to its own proximal point, an affine map.
+    """
+    shrink = np.linalg.inv(np.eye(len(centre)) + hessian)
+    return centre - shrink @ gradient, shrink @ covariance @ shrink
+
+
+def entropy_step(variances: np.ndarray, heat: float) -> np.ndarray:
+    """The principal variances that minimise W₂²/2 - heat·entropy, from the given ones."""
+    return (variances + 2 * heat + np.sqrt(variances * (variances + 4 * heat))) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class JKO(ES):
+    """JKO steps of length η·σ² on E[-Ĉ], then on the entropy, with `ES`'s Ĉ, η and mean σ.
+
+    Stein's identities give the gradient and the Hessian of the smoothed Ĉ from the probes. The
+    covariance narrows along steep directions and widens along flat ones.
+    """
+
+    hessian_rate: float = 0.1  # The weight of one generation in the running Hessian.
+    temperature: float = 1.0  # The entropy's weight, times d.
+    anisotropy: float = 2.0  # The longest principal σ over the shortest, at most.
+
+    full_covariance: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("hessian_rate", self.hessian_rate, 0, 1)
+        checks.real("temperature", self.temperature, 0, 1e3)
+        checks.real("anisotropy", self.anisotropy, 1, 1e3)
+
+    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+        from qse_agents.evolution.bridge import FullGaussian
+
+        search = FullGaussian(pace.lab.brief.start, sigma, pace.size, rng)
+        d = pace.lab.brief.n_angles
+        curvature = np.zeros((d, d))  # σ² times the Hessian, which stays alike as σ falls.
+
+        def update(scores: np.ndarray) -> None:
+            sums = search.gradients(-normalised(scores) / pace.size)
+            covariance, whitening, eta = search.covariance, search.whitening, self.eta(pace)
+            variance = np.trace(covariance) / d
+            seen = variance * whitening.T @ sums["M"] @ whitening
+            curvature[:] += self.hessian_rate * (seen - curvature)
+            values, axes = np.linalg.eigh(curvature)
+            centre, covariance = proximal_step(
+                search.centre,
+                covariance,
+                eta * variance * whitening.T @ sums["d"],
+                eta * (axes * values.clip(0)) @ axes.T,
+            )
+            variances, axes = np.linalg.eigh(covariance)
+            heat = eta * variance * self.temperature / d
+            lengths = np.sqrt(entropy_step(variances.clip(0), heat))
+            search.reshape(centre, axes, lengths.clip(lengths.max() / self.anisotropy))
+
+        return search, update

@@ -1,0 +1,43 @@
+"""Policy gradients with parameter-based exploration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_agents.evolution.ranks import centred_ranks
+from qse_agents.evolution.strategy import Banded, Search, Update
+from qse_agents.pace import Pace
+from qse_gym import checks
+
+_MAX_CHANGE = 0.2  # Of an angle's σ in one generation.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGPE(Banded):
+    """Centred ranks of mirrored probes move the centre through ClipUp, and each angle's σ."""
+
+    speed: float = 0.3  # The centre's longest move, as a share of a probe's distance from it.
+    momentum: float = 0.5
+    sigma_rate: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.real("speed", self.speed, 0, 10)
+        checks.real("momentum", self.momentum, 0, 1)
+        checks.real("sigma_rate", self.sigma_rate, 0, 10)
+
+    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+        from qse_agents.evolution.bridge import Gaussian, Momentum
+
+        search = Gaussian(pace.lab.brief.start, sigma, pace.size, rng)
+        momentum = Momentum(pace.lab.brief.n_angles, self.momentum)
+
+        def update(scores: np.ndarray) -> None:
+            sums, sigmas = search.gradients(centred_ranks(scores)), search.sigma
+            move = self.speed * np.linalg.norm(sigmas) * momentum.velocity(sums["mu"])
+            change = self.sigma_rate * sums["sigma"] / (sigmas * (pace.size // 2))
+            search.place(
+                search.centre + move, sigmas * (1 + change.clip(-_MAX_CHANGE, _MAX_CHANGE))
+            )
+
+        return search, update

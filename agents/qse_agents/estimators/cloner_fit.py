@@ -3,15 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qse_gym.checks import real, whole
+from qse_gym.checks import choose, real, whole
 from qse_gym.physics import cloner
+from qse_gym.tasks.cloner import MEASUREMENTS
 
-_COINCIDENCES = np.eye(4)
-_RUNS = np.array([[1.0, 1, 0, 0], [1, 0, 1, 0], [1, 1, 1, 1]])  # Each clone's successes; all pairs.
+# From the four outcomes to the counts that are told. Under "runs" the fourth follows from the rest.
+_MEASUREMENTS = {
+    "coincidences": np.eye(4),
+    "runs": MEASUREMENTS["runs"].T[:3].astype(float),
+}
+_OPTIONS = 200  # Settings compared for each probe.
 _STEP = 1e-4  # Of finite differences, in prior standard deviations.
 _VISIBILITY_PRIOR = 0.05
 _RATE_PRIOR = 30.0  # Of the log rate: so wide that the counts alone decide.
-_BACKGROUND = 0.003  # Variance added for each pair, so that no fit leans on a perfect null.
+_BACKGROUND = 0.002  # Variance added for each pair, so that no fit leans on a perfect null.
 
 
 class ClonerFit:
@@ -27,9 +32,10 @@ class ClonerFit:
         self,
         rng: np.random.Generator,
         n_angles: int = 2,
+        measurement: str = "coincidences",
         asymmetry: float = 0.0,
         prior_deg: float = 15.0,
-        reach_deg: float = 12.0,
+        reach_deg: float = 30.0,
     ) -> None:
         self._rng = rng
         self._d = d = whole("n_angles", n_angles, 2, 3)
@@ -39,41 +45,45 @@ class ClonerFit:
         # A point is (offsets, loss of visibility, log rate), in prior standard deviations.
         self._point = np.zeros(d + 2)
         self._information = np.eye(d + 2)
-        self._angles, self._counts = np.empty((0, 3)), np.empty((0, 4))
-        self._readout = _COINCIDENCES
+        self._readout = choose("measurement", measurement, _MEASUREMENTS)
+        self._angles, self._counts = np.empty((0, 3)), np.empty((0, len(self._readout)))
         self._nominal = cloner.best_setting(asymmetry=asymmetry)
         self._curvature = self._cost_curvature()
 
     def ask(self) -> NDArray[np.float64]:
         """The angles to measure next."""
-        options = np.tile(self._nominal - self.device[cloner.OFFSETS], (64, 1))
+        options = np.tile(self._nominal - self.device[cloner.OFFSETS], (_OPTIONS, 1))
         if self._counts.any():
-            options[1:, : self._d] += self._reach_deg * self._rng.uniform(-1, 1, (63, self._d))
+            moves = self._rng.uniform(-1, 1, (_OPTIONS - 1, self._d))
+            options[1:, : self._d] += self._reach_deg * moves
             _, slope, precision = self._linearise(self._point[None], options)
             gain = slope[0].mT @ precision[0] @ slope[0]
             spread = np.linalg.inv(self._information + gain)[:, : self._d, : self._d]
             return options[(spread * self._curvature).sum((1, 2)).argmin(), : self._d]
         return options[0, : self._d]
 
-    def tell(self, angles_deg: ArrayLike, counts: ArrayLike, runs: bool = False) -> None:
-        """Add the four coincidence counts, or with `runs` each clone's (successes, failures)."""
+    def tell(self, angles_deg: ArrayLike, counts: ArrayLike) -> None:
+        """Add an evaluation's four counts, in the order that `ClonerTask` gives them."""
         angles, counts = np.asarray(angles_deg, dtype=float), np.asarray(counts, dtype=float)
         if angles.shape != (self._d,) or not np.isfinite(angles).all():
             raise ValueError(f"Expected {self._d} finite angles, got {angles_deg!r}.")
         if counts.shape != (4,) or not (np.isfinite(counts) & (counts >= 0)).all():
             raise ValueError(f"Expected four counts, none negative, got {counts.tolist()}.")
-        if runs:  # Any four counts with these margins will do: only the margins are compared.
-            self._readout = _RUNS
-            counts = np.array([0, counts[0], counts[2], counts[1] - counts[2]])
         self._angles = np.vstack([self._angles, np.append(angles, self._nominal[self._d :])])
-        self._counts = np.vstack([self._counts, counts])
+        self._counts = np.vstack([self._counts, counts[: len(self._readout)]])
         if self._counts.any():
             self._refit()
 
     @property
     def device(self) -> NDArray[np.float64]:
-        """The fitted device, as `qse_gym.physics.cloner` describes one."""
-        return self._devices(self._point)
+        """The fitted device, as `qse_gym.physics.cloner` describes one.
+
+        A loss of visibility within two standard errors of none is dropped: it would only add noise.
+        """
+        point, covariance = self._point, np.linalg.inv(self._information)[-2]
+        if point[-2] ** 2 < 4 * covariance[-2]:
+            point = point - covariance / covariance[-2] * point[-2]
+        return self._devices(point)
 
     @property
     def standard_error_deg(self) -> NDArray[np.float64]:
@@ -123,7 +133,7 @@ class ClonerFit:
         """−2 log posterior of each point, up to a constant."""
         mean, swing = self._moments(points, self._angles)
         covariance = self._covariance(points, mean, swing)
-        residual = ((self._counts - mean) @ self._readout.T)[..., None]
+        residual = (self._counts - mean @ self._readout.T)[..., None]
         distance = (residual * np.linalg.solve(covariance, residual)).sum((-3, -2, -1))
         return distance + np.linalg.slogdet(covariance)[1].sum(-1) + (points**2).sum(-1)
 
@@ -134,7 +144,7 @@ class ClonerFit:
         points = np.zeros((1 + fresh, self._d + 2))
         points[1:, : self._d] = self._rng.uniform(-1, 1, (fresh, self._d))
         points[0, :-1] = self._point[:-1]
-        expected = self._moments(points, self._angles)[0].sum((-2, -1))
+        expected = (self._moments(points, self._angles)[0] @ self._readout.T).sum((-2, -1))
         points[:, -1] = np.log(self._counts.sum() / (expected + 1e-3)) / _RATE_PRIOR
         if fresh:
             points = points[[0, *1 + np.argsort(self._misfit(points[1:]))[:3]]]
@@ -143,7 +153,7 @@ class ClonerFit:
             mean, slope, precision = self._linearise(points, self._angles)
             weighted = slope.mT @ precision
             information = (weighted @ slope).sum(1) + np.eye(self._d + 2)
-            residual = ((self._counts - mean) @ self._readout.T)[..., None]
+            residual = (self._counts - mean @ self._readout.T)[..., None]
             gradient = (weighted @ residual).sum(1) - points[..., None]
             # A visibility of 1 that the counts push further up is held there.
             held = (points[:, -2] <= 0) & (np.linalg.solve(information, gradient)[:, -2, 0] < 0)

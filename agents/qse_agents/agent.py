@@ -37,7 +37,7 @@ class PolicyAgent:
     def fitted(
         self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]
     ) -> "PolicyAgent":
-        """The agent that is to act on this task. A stored policy refuses one that it does not fit."""
+        """The agent to act on this task. A stored policy refuses a task that it does not fit."""
         return self
 
     def act(self, observations: np.ndarray, state: Any, first: bool) -> tuple[np.ndarray, Any]:

@@ -76,7 +76,7 @@ def evaluate(
 def prepare(
     env_id: str, agent: Agent, keywords: Mapping[str, Any]
 ) -> tuple[Task, Agent, dict[str, Any]]:
-    """A task of size 1, the agent that acts on it and the full keywords; or the cause of a misfit."""
+    """A task of size 1, the agent that acts on it and the full keywords. Refuses a misfit."""
     full = {**getattr(agent, "env_keywords", {}), **keywords}
     if isinstance(agent, PolicyAgent):
         if "max_steps" in keywords:

@@ -14,11 +14,11 @@ from qse_gym import checks
 PRESETS = Path(__file__).parent / "presets"
 
 
-def preset(name: str, kind: str) -> dict[str, Any]:
-    """Hyperparameters from presets/NAME.toml: its [any] table, then the table of the task's kind."""
+def preset(name: str, *kinds: str) -> dict[str, Any]:
+    """Hyperparameters from presets/NAME.toml: its [any] table, then those named by `kinds`."""
     path = PRESETS / f"{name}.toml"
     tables = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
-    return tables.get("any", {}) | tables.get(kind, {})
+    return {key: value for kind in ("any", *kinds) for key, value in tables.get(kind, {}).items()}
 
 
 def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
@@ -36,12 +36,10 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
         return cls(**preset(agent, kind) | options)
     if isinstance(agent, str | os.PathLike):
         if agent in POLICIES or Path(agent).is_dir():
-            from qse_agents.policies.stored import StoredPolicy
+            from qse_agents.policies.stored import ShippedPolicy, StoredPolicy
 
             checks.require_keywords(options, (), "option of a trained policy")
-            return (
-                StoredPolicy.shipped(str(agent), kind) if agent in POLICIES else StoredPolicy(agent)
-            )
+            return ShippedPolicy(str(agent), kind) if agent in POLICIES else StoredPolicy(agent)
         if ":" not in str(agent):
             raise ValueError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
         agent = _imported(str(agent))

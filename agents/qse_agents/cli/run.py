@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,13 +33,13 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Run agents on hidden instances, at equal shots."""
-    keywords = parse_pairs(settings)
-    compare(env_id, agent or ["es"], seeds, seed, keywords, parse_pairs(options), plot, as_json)
+    agents, keywords = {name: name for name in agent or ["es"]}, parse_pairs(settings)
+    compare(env_id, agents, seeds, seed, keywords, parse_pairs(options), plot, as_json)
 
 
 def compare(
     env_id: str,
-    agents: Sequence[str],
+    agents: Mapping[str, Any],
     seeds: int,
     seed: int,
     keywords: Mapping[str, Any],
@@ -56,7 +56,8 @@ def compare(
         comparison.require_new_picture(plot)
     results = {}
     with redirect_stdout(sys.stderr):  # Whatever an agent prints stays out of the results.
-        made = {name: make_agent(name, task_kind(env_id), **options) for name in agents}
+        kind = task_kind(env_id)
+        made = {name: make_agent(agent, kind, **options) for name, agent in agents.items()}
         for solver in made.values():  # Refuse a misfit before any agent has run.
             prepare(env_id, solver, keywords)
         for name, solver in made.items():

@@ -10,7 +10,7 @@ from qse_gym.physics.streams import bits
 from qse_gym.tasks.base import Brief, Readings
 
 STEP_RANGE = 2.0  # An action of ±1 multiplies the step by e^±2.
-RADIUS, RADIUS_RANGE = 0.8, 0.5
+RADIUS, RADIUS_RANGE = 0.9, 0.3
 MOMENTUM = 0.1  # The weight of one step in the smoothed slope.
 
 
@@ -19,7 +19,7 @@ class GuidedControl(Control):
 
     Moves and probes are in units of width / √(d·(1 + running mean count)), so one policy serves
     every accuracy. The probe is estimate + radius × a random sign vector. Every second step
-    mirrors the signs of the one before, which cancels the curvature along them.
+    mirrors the offset of the one before, radius included, which cancels the curvature along it.
 
     Observation: signs × surprise, its running mean, the estimate / π; then the summary, which
     ends with whether the next probe is a mirror, and the last radius action.
@@ -30,7 +30,7 @@ class GuidedControl(Control):
     def __init__(self, brief: Brief, size: int, streams: np.ndarray) -> None:
         d = brief.n_angles
         super().__init__(brief, size, streams, d + 2, PER_ANGLE * d + SUMMARY)
-        self.signs = np.zeros((size, d))
+        self.offsets = np.zeros((size, d))  # Of the last probe from the estimate.
 
     def reset(self, rows: np.ndarray) -> None:
         super().reset(rows)
@@ -41,7 +41,7 @@ class GuidedControl(Control):
             rows,
             actions,
             self.estimate,
-            self.signs,
+            self.offsets,
             self.level,
             self.observation,
             self.streams,
@@ -55,7 +55,7 @@ class GuidedControl(Control):
             readings.complete,
             readings.shots,
             used,
-            self.signs,
+            self.offsets,
             self.level,
             self.observation,
             self.brief.smoothing,
@@ -68,7 +68,7 @@ def _propose(
     rows: np.ndarray,
     actions: np.ndarray,
     estimate: np.ndarray,
-    signs: np.ndarray,
+    offsets: np.ndarray,
     level: np.ndarray,
     observation: np.ndarray,
     streams: np.ndarray,
@@ -86,15 +86,16 @@ def _propose(
         word = np.uint64(0)
         for j in range(d):
             if mirrored:
-                signs[row, j] = -signs[row, j]
+                offsets[row, j] = -offsets[row, j]
             else:
                 word = bits(streams, row) if j % 64 == 0 else word >> np.uint64(1)
-                signs[row, j] = 2.0 * np.int64(word & np.uint64(1)) - 1.0
+                offsets[row, j] = radius * (2.0 * np.int64(word & np.uint64(1)) - 1.0)
             estimate[row, j] += step * clip(actions[i, j], 1.0)
-            probes[i, 0, j] = estimate[row, j] + radius * signs[row, j]
+            probes[i, 0, j] = estimate[row, j] + offsets[row, j]
             observation[row, 2 * d + j] = clip(estimate[row, j] * (1 / math.pi), 4.0)
         observation[row, mirror] = not mirrored
-        observation[row, mirror + 1] = log_radius
+        if not mirrored:
+            observation[row, mirror + 1] = log_radius
     return probes
 
 
@@ -105,13 +106,13 @@ def _observe(
     complete: np.ndarray,
     shots: np.ndarray,
     used: np.ndarray,
-    signs: np.ndarray,
+    offsets: np.ndarray,
     level: np.ndarray,
     observation: np.ndarray,
     smoothing: float,
     budget: int,
 ) -> np.ndarray:
-    d = signs.shape[1]
+    d = offsets.shape[1]
     changes = np.empty(len(rows))
     for i, row in enumerate(rows):
         rate = smoothing * complete[i, 0]
@@ -119,7 +120,7 @@ def _observe(
             row, level, observation, score[i, 0], rate, shots[i, 0], used[row], budget, d
         )
         for j in range(d):
-            slope = surprise * signs[row, j]
+            slope = surprise * math.copysign(1.0, offsets[row, j])
             observation[row, j] = slope
             observation[row, d + j] += MOMENTUM * (3 * slope - observation[row, d + j])
     return changes

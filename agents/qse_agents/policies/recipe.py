@@ -1,0 +1,90 @@
+"""All that determines a training run."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
+
+from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.zoo import preset
+from qse_gym import checks
+from qse_gym.envs.experiment import task_kind
+from qse_gym.tasks.base import Brief
+
+if TYPE_CHECKING:
+    from qse_agents.policies.network import Shape
+
+
+@dataclass(frozen=True)
+class Recipe:
+    algorithm: str
+    env_id: str
+    keywords: dict[str, Any]  # The environment's.
+    steps: int
+    seed: int
+    options: dict[str, Any]  # The preset's values, with the user's over them.
+
+    @classmethod
+    def resolve(
+        cls,
+        algorithm: str,
+        env_id: str,
+        keywords: Mapping[str, Any],
+        steps: int | None = None,
+        seed: int = 0,
+        options: Mapping[str, Any] | None = None,
+    ) -> Recipe:
+        """Fill in the rest from presets/train: the tables [any], [KIND] and [CONTROL], in turn."""
+        if algorithm in OPTIMISERS:
+            raise ValueError(
+                f"{algorithm!r} learns within each episode and needs no training. "
+                f"Use: qse run {env_id} --agent {algorithm}"
+            )
+        checks.one_of("algorithm", algorithm, POLICIES)
+        tables = (task_kind(env_id), str(keywords.get("control")))
+        values = preset("train/defaults", *tables) | preset(f"train/{algorithm}", *tables)
+        defaults = values.pop("keywords")
+        checks.require_keywords(options or (), values, f"option of {algorithm}")
+        values |= options or {}
+        preset_steps = values.pop("steps")
+        steps = checks.whole("steps", preset_steps if steps is None else steps)
+        seed = checks.whole("seed", seed, 0, 2**53)
+        env_id = env_id.removeprefix("qse_gym:")
+        return cls(algorithm, env_id, defaults | dict(keywords), steps, seed, values)
+
+    def settings_of(self, method: Any) -> dict[str, Any]:
+        """The options that `method` takes."""
+        return {key: self.options[key] for key in checks.keywords_of(method) if key in self.options}
+
+    def shape(self, brief: Brief) -> Shape:
+        from qse_agents.policies.network import GLOBAL_ACTIONS, Shape
+
+        control = checks.one_of(
+            f"control for {self.algorithm}", self.keywords["control"], GLOBAL_ACTIONS
+        )
+        own = {f.name: self.options[f.name] for f in fields(Shape) if f.name in self.options}
+        return Shape(control, brief.n_angles, brief.width, **own)
+
+
+def training_command(
+    algorithm: str,
+    env_id: str,
+    keywords: Mapping[str, Any],
+    options: Mapping[str, Any] | None = None,
+    *more: str,
+) -> str:
+    """The shell command that trains such a policy."""
+    words = ["qse", "train", algorithm, env_id]
+    for flag, pairs in (("--set", keywords), ("--option", options or {})):
+        for key, value in pairs.items():
+            text = value if isinstance(value, str) else json.dumps(value, default=describe)
+            words += [flag, f"{key}={text}"]
+    return shlex.join([*words, *more])
+
+
+def describe(value: object) -> str:
+    """What a record holds in place of a keyword that JSON cannot, such as a circuit."""
+    return f"<python {type(value).__name__}>"

@@ -1,0 +1,183 @@
+"""Train a policy into a folder, and resume where an interrupted run stopped."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger, make_output_format
+
+from qse_agents.policies import checkpoint
+from qse_agents.policies.curve import COLUMNS, save_curve
+from qse_agents.policies.recipe import Recipe, describe, training_command
+from qse_agents.policies.stored import RECORD, StoredPolicy, save_policy
+from qse_agents.policies.training_env import TrainingEnv
+from qse_agents.storage import PathLike, fresh_folder
+from qse_gym import checks
+from qse_gym.physics.streams import episode_seeds
+
+LEARNERS = {"ES": "es_policy"}  # By the option "method"; the rest are in actor_critic.
+_CURVE_POINTS = 60
+_CHECKPOINT_SECONDS = 20
+
+
+def train(
+    algorithm: str,
+    env_id: str,
+    *,
+    out: PathLike,
+    steps: int | None = None,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    tensorboard: bool = False,
+    progress: Callable[[int], object] | None = None,
+    callback: BaseCallback | None = None,
+    **keywords: Any,
+) -> StoredPolicy:
+    """Train `algorithm` on `env_id` with its `keywords`, and store the policy in `out`.
+
+    `options` replace values of the preset. An interrupted run keeps a checkpoint, from which the
+    same call resumes. `progress` is called with the number of steps just made.
+    """
+    recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
+    flags = ("--steps", str(recipe.steps), "--seed", str(recipe.seed))
+    command = training_command(algorithm, recipe.env_id, keywords, options, *flags)
+    record = _starting_record(recipe, command, out := Path(out))
+    # Training draws from a branch of the seed that no evaluation uses.
+    branch = np.random.SeedSequence(recipe.seed, spawn_key=(2, record["steps_done"]))
+    env_seed, torch_seed, numpy_seed = branch.generate_state(3, np.uint64).tolist()
+    with _isolated(torch_seed, numpy_seed):
+        run = _Run(recipe, record, out, progress)
+        run.envs.seed(episode_seeds(env_seed, run.envs.num_envs))
+        run.learn(tensorboard, callback)
+    return StoredPolicy(out)
+
+
+def _starting_record(recipe: Recipe, command: str, out: Path) -> dict[str, Any]:
+    """The record of the checkpoint in `out`, or that of a new run."""
+    wanted = json.loads(json.dumps(vars(recipe), default=describe))
+    if (out / RECORD).exists():
+        raise FileExistsError(f"{out} already holds a trained policy. Choose another folder.")
+    if not (out / checkpoint.CHECKPOINT).exists():
+        spent = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
+        return {"recipe": wanted, "command": command, **spent, "curve": []}
+    record = checkpoint.read(out)
+    if record["recipe"] | {"steps": recipe.steps} != wanted:
+        raise FileExistsError(
+            f"{out} holds another unfinished run. Choose another folder, or resume it with: "
+            f"{record['command']}"
+        )
+    own = ("steps_done", "shots", "seconds", "env_seconds", "curve")
+    return {"recipe": wanted, "command": command} | {key: record[key] for key in own}
+
+
+@contextmanager
+def _isolated(torch_seed: int, numpy_seed: int) -> Iterator[None]:
+    """Seed the global generators that SB3 draws from, on one thread; then put all back.
+
+    These networks are too small to gain from threads.
+    """
+    threads, legacy = torch.get_num_threads(), np.random.get_bit_generator()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(torch_seed)
+        np.random.set_bit_generator(np.random.PCG64(numpy_seed))
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            np.random.set_bit_generator(legacy)
+
+
+class _Run(BaseCallback):
+    """A learner with its bookkeeping: progress, the learning curve and checkpoints."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        record: dict[str, Any],
+        out: Path,
+        progress: Callable[[int], object] | None,
+    ) -> None:
+        super().__init__()
+        self.recipe, self.before, self.out, self.progress = recipe, record, out, progress
+        options = recipe.options
+        check_runs = 0 if "reward" in recipe.keywords else options["check_runs"]
+        self.envs = TrainingEnv(recipe.env_id, options["n_envs"], check_runs, **recipe.keywords)
+        frames = self.envs.num_envs * options.get("n_steps", 1) * options["history"]
+        checks.require_memory(16 * frames * self.envs.core.observation.shape[1], "The rollout")
+        module = import_module(f"{__package__}.{LEARNERS.get(options['method'], 'actor_critic')}")
+        self.learner, self.network = module.make_model(recipe, self.envs.brief, self.envs)
+        self.curve = list(record["curve"])
+        self._started = self._saved = time.process_time()
+
+    def learn(self, tensorboard: bool, callback: BaseCallback | None) -> None:
+        learner, out = self.learner, self.out
+        if tensorboard and not find_spec("tensorboard"):
+            raise ValueError(
+                "TensorBoard logs need the package tensorboard: pip install tensorboard"
+            )
+        if (out / checkpoint.CHECKPOINT).exists():
+            checkpoint.restore(out, self.network, learner.policy.optimizer)
+        else:
+            fresh_folder(out)
+        learner.num_timesteps = done = self.before["steps_done"]
+        self._checkpoint()
+        formats = (
+            [make_output_format("tensorboard", str(out / "tensorboard"))] if tensorboard else []
+        )
+        learner.set_logger(Logger(None, formats))
+        if self.progress:
+            self.progress(done)
+        try:
+            callbacks = [self, callback] if callback else [self]
+            learner.learn(self.recipe.steps - done, callbacks, reset_num_timesteps=False)
+        except KeyboardInterrupt:
+            self._checkpoint()
+            raise
+        finally:
+            learner.logger.close()
+        self._add_point()
+        title = f"{self.recipe.algorithm} on {self.recipe.env_id}"
+        save_curve(self.curve, self.envs.core.task.metric, title, out)
+        save_policy(out, self.network, self.envs.brief, self._record())
+        (out / checkpoint.CHECKPOINT).unlink()
+
+    def _record(self) -> dict[str, Any]:
+        return self.before | {
+            "steps_done": self.learner.num_timesteps,
+            "shots": self.before["shots"] + self.envs.shots,
+            "seconds": self.before["seconds"] + time.process_time() - self._started,
+            "env_seconds": self.before["env_seconds"] + self.envs.seconds,
+        }
+
+    def _checkpoint(self) -> None:
+        record = self._record() | {"curve": self.curve}
+        checkpoint.save(self.out, self.network, self.learner.policy.optimizer, record)
+        self._saved = time.process_time()
+
+    def _add_point(self) -> None:
+        envs, record = self.envs, self._record()
+        if envs.errors:
+            spent = record["steps_done"], record["shots"], round(record["seconds"], 2)
+            scores = len(envs.errors), float(np.mean(envs.returns)), float(np.median(envs.errors))
+            self.curve.append(dict(zip(COLUMNS, spent + scores, strict=True)))
+            self.learner.logger.record("rollout/median_error", scores[-1])
+            envs.errors, envs.returns = [], []
+
+    def _on_step(self) -> bool:
+        if self.progress:
+            self.progress(self.envs.num_envs)
+        last = self.curve[-1]["steps"] if self.curve else 0
+        if self.num_timesteps - last >= self.recipe.steps / _CURVE_POINTS:
+            self._add_point()
+        if time.process_time() - self._saved > _CHECKPOINT_SECONDS:
+            self._checkpoint()
+        return True

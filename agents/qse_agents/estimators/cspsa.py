@@ -1,0 +1,72 @@
+"""Self-guided tomography by complex simultaneous perturbation (Utreras-Alarcón et al., 2019)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_agents.tomography.ansatz import Ansatz, ansatz_of
+from qse_gym import checks
+from qse_gym.envs.lab import Lab
+
+_UNITS = np.array([1, 1j, -1, -1j])
+
+
+@dataclass(frozen=True)
+class CSPSA:
+    """Probe at the estimate ± `size`·Δ, with amplitudes of Δ from ±1 and ±i, and step uphill.
+
+    Step t has the gain `gain`/(t + `delay`). Steps whose gains add up to little are measured
+    together, from one estimate. If the ansatz reaches only a family, Δ lies along the family.
+    """
+
+    gain: float = 2.0
+    delay: float = 10.0
+    size: float = 0.1
+    shots: int = 30  # For each of a step's two probes.
+
+    def __post_init__(self) -> None:
+        checks.real("gain", self.gain, 1e-6, 1e3)
+        checks.real("delay", self.delay, 1)
+        checks.real("size", self.size, 1e-6, 1)
+        checks.whole("shots", self.shots)
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        ansatz = ansatz_of(lab, "cspsa")
+        (self._any_state if ansatz.universal else self._family)(lab, ansatz, rng)
+
+    def _any_state(self, lab: Lab, ansatz: Ansatz, rng: np.random.Generator) -> None:
+        state = ansatz.simulator.probes(lab.estimate[None])[0]
+        angles = ansatz.compile(state, ansatz.random(1, rng)[0], 1e-6, rng)
+        for pairs, shots, gain in self._rounds(lab, ansatz):
+            shifts = rng.choice(_UNITS, (pairs, ansatz.dimension))
+            wanted = _normalised(state + self.size * np.concatenate([shifts, -shifts]))
+            probes = ansatz.nearest(wanted, angles, 1e-4 * self.size**2, steps=12)[0]
+            state = _normalised(state + gain * self._slopes(lab, probes, shots) @ shifts)
+            angles = ansatz.compile(state, angles, 0.01 / lab.shots_used, rng)
+            lab.submit(angles)
+
+    def _family(self, lab: Lab, ansatz: Ansatz, rng: np.random.Generator) -> None:
+        for pairs, shots, gain in self._rounds(lab, ansatz):
+            strides = ansatz.strides(lab.estimate, self.size / 2**0.5)
+            shifts = rng.choice([-1.0, 1.0], (pairs, len(strides))) @ strides
+            slopes = self._slopes(lab, lab.estimate + np.concatenate([shifts, -shifts]), shots)
+            lab.submit(lab.estimate + gain / self.size * slopes @ shifts)
+
+    def _rounds(self, lab: Lab, ansatz: Ansatz) -> Iterator[tuple[int, int, float]]:
+        """The pairs of probes of each round, the shots of each probe and the gain of each pair."""
+        while lab.shots_left > 1:
+            done = lab.shots_used / (2 * self.shots)
+            steps = max(1, int((done + self.delay) / (4 * self.gain + 2)))
+            pairs = min(steps, max(4, ansatz.n_parameters // 2), lab.shots_left // 2)
+            shots = min(self.shots * steps // pairs, lab.shots_left // (2 * pairs))
+            each = shots / self.shots
+            yield pairs, shots, self.gain * each / (done + self.delay + (pairs * each - 1) / 2)
+
+    def _slopes(self, lab: Lab, probes: np.ndarray, shots: int) -> np.ndarray:
+        ahead, behind = lab.sample(probes, shots).counts[:, 0].reshape(2, -1) / shots
+        return (ahead - behind) / (2 * self.size)
+
+
+def _normalised(states: np.ndarray) -> np.ndarray:
+    return states / np.linalg.norm(states, axis=-1, keepdims=True)

@@ -1,0 +1,115 @@
+"""The data, the model of a device, and how likely the one is under the other.
+
+Shapes: M probes, d amplitudes, r pure states in a mixture, n qubits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qse_agents.tomography.ansatz import Ansatz
+
+TINY = 1e-15  # The least probability, so that a logarithm stays finite.
+
+
+@dataclass(frozen=True)
+class Model:
+    """ρ = (1 - white)·Σ |v><v| + white·1/d over `vectors`, read with each bit's `flips`."""
+
+    vectors: np.ndarray  # [r, d], of total weight 1
+    white: float = 0.0
+    flips: np.ndarray | None = None  # [n, 2]: the chances to read 1 for 0, and 0 for 1.
+    angles: np.ndarray | None = None  # Set if the state is held to the ansatz's family.
+    loss: float = np.inf  # Minus the log-likelihood, at the last fit.
+
+
+class Tallies:
+    """Every probe so far with its counts: (successes, failures), or one for each bitstring."""
+
+    def __init__(self, ansatz: Ansatz, readout: str) -> None:
+        self.ansatz, self.binary = ansatz, readout == "counts"
+        self.angles = np.zeros((0, ansatz.n_angles))
+        self.counts = np.zeros((0, 2 if self.binary else ansatz.dimension))
+        self.shots = 0
+        self._bras = np.zeros((0, ansatz.dimension), complex)  # <0|U(θ) of each binary probe
+
+    def add(self, angles: np.ndarray, counts: np.ndarray) -> None:
+        self.angles = np.concatenate([self.angles, angles])
+        self.counts = np.concatenate([self.counts, counts])
+        self.shots += int(counts.sum())
+        if self.binary:
+            self._bras = np.concatenate([self._bras, self.ansatz.simulator.probes(angles).conj()])
+
+    def least_infidelity(self, parameters: int) -> float:
+        """About what these shots allow for a state of so many parameters."""
+        return parameters * (parameters / 4 if self.binary else 1 / 2) / max(self.shots, 1)
+
+    def amplitudes(self, vectors: np.ndarray, model: Model) -> np.ndarray:
+        """[r, M, d] after each probe's circuit; [r, M, 1] where only |0...0> matters."""
+        if self.binary and model.flips is None:
+            return (vectors @ self._bras.T)[..., None]
+        return np.array([self.ansatz.simulator.apply(vector, self.angles) for vector in vectors])
+
+    def probabilities(self, model: Model) -> np.ndarray:
+        """Of each entry of `counts`."""
+        p = self._stages(model)[-1][-1]
+        return np.maximum(np.hstack([p[:, :1], 1 - p[:, :1]]) if self.binary else p, TINY)
+
+    def slopes(self, model: Model, state: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """[K, *counts.shape] changes of `probabilities` as ρ gains |move><state| + its adjoint."""
+        after = self.amplitudes(np.vstack([state, moves]), model)
+        change = 2 * (after[1:] * after[0].conj()).real
+        change = _misread(change, model.flips)[-1]
+        return change[..., :1] * [1, -1] if self.binary else change
+
+    def loss(self, model: Model) -> tuple[float, np.ndarray, np.ndarray]:
+        """Minus the log-likelihood, and its gradients in `vectors` and in (white, *flips)."""
+        amplitudes, pure, stages = self._stages(model)
+        if self.binary:
+            success = np.clip(stages[-1][:, 0], TINY, 1 - TINY)
+            wins, losses = self.counts.T
+            value = -(wins @ np.log(success) + losses @ np.log1p(-success))
+            pull = np.zeros_like(pure)
+            pull[:, 0] = losses / (1 - success) - wins / success
+        else:
+            p = stages[-1] + TINY
+            value, pull = -np.vdot(self.counts, np.log(p)), -self.counts / p
+        by_flips = [] if model.flips is None else _misread_backwards(pull, stages, model.flips)
+        by_white = pull.sum() / self.ansatz.dimension - np.vdot(pull, pure)
+        amplitudes *= 2 * (1 - model.white) * pull
+        if amplitudes.shape[-1] == 1:
+            by_vectors = (amplitudes[..., 0].conj() @ self._bras).conj()
+        else:
+            undo = self.ansatz.inverse.apply
+            by_vectors = np.array([undo(rows, self.angles).sum(axis=0) for rows in amplitudes])
+        return value, by_vectors, np.array([by_white, *by_flips])
+
+    def _stages(self, model: Model) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        amplitudes = self.amplitudes(model.vectors, model)
+        pure = (amplitudes.real**2 + amplitudes.imag**2).sum(axis=0)
+        mixed = (1 - model.white) * pure + model.white / self.ansatz.dimension
+        return amplitudes, pure, _misread(mixed, model.flips)
+
+
+def _misread(p: np.ndarray, flips: np.ndarray | None) -> list[np.ndarray]:
+    """`p[..., d]`, then what it has become after each further qubit is read."""
+    stages = [p]
+    for qubit, (up, down) in enumerate([] if flips is None else flips):
+        stages.append(stages[-1].copy())
+        halves = stages[-1].reshape(-1, 2, 2**qubit)
+        flow = up * halves[:, 0] - down * halves[:, 1]
+        halves[:, 0] -= flow
+        halves[:, 1] += flow
+    return stages
+
+
+def _misread_backwards(pull: np.ndarray, stages: list[np.ndarray], flips: np.ndarray) -> list:
+    """Carry the gradient `pull` back through `_misread` in place; return that of the flips."""
+    gradient: list[float] = []
+    for qubit in reversed(range(len(flips))):
+        halves, before = (array.reshape(-1, 2, 2**qubit) for array in (pull, stages[qubit]))
+        gain = halves[:, 1] - halves[:, 0]
+        gradient[:0] = np.vdot(gain, before[:, 0]), -np.vdot(gain, before[:, 1])
+        halves[:, 0] += flips[qubit, 0] * gain
+        halves[:, 1] -= flips[qubit, 1] * gain
+    return gradient

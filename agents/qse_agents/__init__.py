@@ -7,12 +7,18 @@ if TYPE_CHECKING:
     from qse_agents.agent import Agent as Agent
     from qse_agents.agent import PolicyAgent as PolicyAgent
     from qse_agents.policies.training import train as train
+    from qse_agents.tomography.device import estimate as estimate
+    from qse_agents.tomography.result import Estimate as Estimate
+    from qse_agents.tomography.rounds import Tomography as Tomography
     from qse_agents.trials import evaluate as evaluate
     from qse_agents.zoo import make_agent as make_agent
 
 _LAZY = {  # So that `qse --help` waits for none of them.
     "Agent": "qse_agents.agent",
+    "Estimate": "qse_agents.tomography.result",
     "PolicyAgent": "qse_agents.agent",
+    "Tomography": "qse_agents.tomography.rounds",
+    "estimate": "qse_agents.tomography.device",
     "evaluate": "qse_agents.trials",
     "make_agent": "qse_agents.zoo",
     "train": "qse_agents.policies.training",

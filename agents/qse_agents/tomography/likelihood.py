@@ -3,6 +3,7 @@
 Shapes: M probes, d amplitudes, r pure states in a mixture, n qubits.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +28,7 @@ class Tallies:
     """Every probe so far with its counts: (successes, failures), or one for each bitstring."""
 
     def __init__(self, ansatz: Ansatz, readout: str) -> None:
-        self.ansatz, self.binary = ansatz, readout == "counts"
+        self.ansatz, self.readout, self.binary = ansatz, readout, readout == "counts"
         self.angles = np.zeros((0, ansatz.n_angles))
         self.counts = np.zeros((0, 2 if self.binary else ansatz.dimension))
         self.shots = 0
@@ -39,6 +40,13 @@ class Tallies:
         self.shots += int(counts.sum())
         if self.binary:
             self._bras = np.concatenate([self._bras, self.ansatz.simulator.probes(angles).conj()])
+
+    def split(self, parts: int) -> Iterator["Tallies"]:
+        """The same data, a few probes at a time."""
+        for rows in np.array_split(np.arange(len(self.angles)), min(parts, len(self.angles))):
+            part = Tallies(self.ansatz, self.readout)
+            part.add(self.angles[rows], self.counts[rows])
+            yield part
 
     def least_infidelity(self, parameters: int) -> float:
         """About what these shots allow for a state of so many parameters."""

@@ -1,5 +1,7 @@
 """What turns hidden states and probes into counts."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,8 +9,15 @@ import numpy as np
 from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import require_memory
 from qse_gym.physics.counts import CountLaw, draw_runs
-from qse_gym.physics.streams import generator
+from qse_gym.physics.noise import Noise, outcome_weights
+from qse_gym.physics.runs import add_runs
+from qse_gym.physics.states import quaternions, rotate
+from qse_gym.physics.streams import normals
+from qse_gym.physics.tallies import add_tallies
 from qse_gym.tasks.base import Meter, Readings
+from qse_gym.tasks.records import Runs, blank_tallies, tallied
+
+_CHUNK = 2**20  # Amplitudes that are held at once when every outcome's chance is needed.
 
 
 class Device(Protocol):
@@ -19,7 +28,11 @@ class Device(Protocol):
     `sample` gives (successes, failures), or under bitstring readout all 2^n tallies.
     """
 
-    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None: ...
+    def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
+        """Begin an episode in `rows`, whose states are the nominal one under `turns[R, n, 4]`.
+
+        With n = 0 they are the nominal state itself, and with None they are any states.
+        """
 
     def measure(
         self,
@@ -42,27 +55,46 @@ class Device(Protocol):
 
 
 class SimulatedDevice:
-    """The compiled simulator."""
+    """The fast path: exact chances from the compiled simulator, and whole runs drawn at once."""
 
-    def __init__(self, simulator: Simulator, law: CountLaw, readout: str) -> None:
+    def __init__(
+        self, size: int, simulator: Simulator, law: CountLaw, readout: str, noise: Noise
+    ) -> None:
+        if law.name == "poisson" and (noise.drift or noise.correlation):
+            raise ValueError("count_law='poisson' has no single shots to drift or to correlate.")
         self.simulator, self.law, self.bitstrings = simulator, law.code, readout == "bitstring"
+        self.noise, self.tick, self.flips = noise, noise.tick, noise.flips
+        self.whole = self.bitstrings or any(self.flips)  # Needs more than the overlap with |0...0>.
+        self.memoryless = not (self.bitstrings or noise.drift or noise.correlation)
+        self.ticks = np.zeros((size if noise.drift else 0, simulator.n_qubits, 4))  # Quaternions.
 
-    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
-        pass
+    def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
+        if self.noise.drift:
+            n = self.simulator.n_qubits
+            axes = normals(streams, rows, 3 * n).reshape(-1, n, 3)
+            axes /= np.linalg.norm(axes, axis=-1, keepdims=True)
+            self.ticks[rows] = quaternions(self.noise.drift * self.tick * axes)
 
-    def success(self, states: np.ndarray, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        """[R, K] probabilities of |0...0>."""
-        count, k, d = probes.shape
-        owners = rows if k == 1 else np.repeat(rows, k)
-        return self.simulator.overlap(states, owners, probes.reshape(-1, d)).reshape(count, k)
+    def success(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """[A] chances of reading |0...0> from `states[owners]` after the circuit at `angles`."""
+        if self.whole:
+            parts = _chunks(states, len(owners))
+            return np.concatenate(
+                [
+                    self.distribution(states, owners[part], angles[part])[:, 0].copy()
+                    for part in parts
+                ]
+            )
+        p, mixed = self.simulator.overlap(states, owners, angles), self.noise.depolarising
+        return (1 - mixed) * p + mixed / states.shape[1] if mixed else p
 
-    def distribution(self, states: np.ndarray, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        """[R, K, 2^n] probabilities of each bitstring."""
-        count, k, d = probes.shape
-        require_memory(48 * count * k * states.shape[1], "Bitstring readout of this batch")
-        turned = self.simulator.apply(states[np.repeat(rows, k)], probes.reshape(-1, d))
-        weights = (turned.real**2 + turned.imag**2).reshape(count, k, -1)
-        return weights / weights.sum(axis=-1, keepdims=True)
+    def distribution(
+        self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray
+    ) -> np.ndarray:
+        """[A, 2^n] chances of reading each bitstring."""
+        require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
+        turned = self.simulator.apply(states[owners], angles)
+        return outcome_weights(turned, float(self.noise.depolarising), *self.flips)
 
     def measure(
         self,
@@ -73,13 +105,20 @@ class SimulatedDevice:
         max_shots: int,
         meter: Meter,
     ) -> Readings:
-        p = self.success(states, rows, probes)
+        count, k, d = probes.shape
         cap, failures = self.law
-        return Readings(
-            *draw_runs(
-                p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams
+        if self.memoryless:
+            owners = rows if k == 1 else np.repeat(rows, k)
+            p = self.success(states, owners, probes.reshape(-1, d)).reshape(count, k)
+            return Readings(
+                *draw_runs(
+                    p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams
+                )
             )
-        )
+        log = Runs(count, k, runs)
+        draw = partial(add_runs, log.counts, log.ends, log.progress, max_shots, cap, failures)
+        self._take(draw, states, rows, probes, meter)
+        return log.readings(self.bitstrings)
 
     def sample(
         self,
@@ -89,20 +128,46 @@ class SimulatedDevice:
         shots: np.ndarray,
         meter: Meter,
     ) -> Readings:
+        tallies = blank_tallies(shots.size, states.shape[1] if self.bitstrings else 2)
+        self._take(partial(add_tallies, tallies, shots.flatten()), states, rows, probes, meter)
+        return tallied(tallies, shots)
+
+    def _take(
+        self,
+        draw: Callable[..., np.ndarray],
+        states: np.ndarray,
+        rows: np.ndarray,
+        probes: np.ndarray,
+        meter: Meter,
+    ) -> None:
+        """Let `draw` take the probes' shots, and turn a drifting state whenever it pauses."""
+        count, k, d = probes.shape
+        angles, owners = probes.reshape(-1, d), rows if k == 1 else np.repeat(rows, k)
+        how = float(self.noise.correlation), self.tick, meter.budget, meter.used, meter.streams
+        everything = np.arange(count * k)
+        # A drifting row's next probe must wait for the state that its last one left.
+        rounds = everything.reshape(count, k).T.copy() if self.noise.drift else [everything]
+        for wave in rounds:
+            for part in _chunks(states, len(wave)):
+                which = wave[part]
+                while len(which):
+                    own = owners[which]
+                    which = which[draw(self._weights(states, own, angles[which]), which, own, *how)]
+                    if len(which):
+                        rotate(states, owners[which], self.ticks[owners[which]])
+
+    def _weights(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
         if self.bitstrings:
-            weights = self.distribution(states, rows, probes)
-        else:
-            p = np.minimum(self.success(states, rows, probes), 1)
-            weights = np.stack([p, 1 - p], axis=-1)
-        granted = meter.charge(rows, shots)
-        counts = np.array(
-            [
-                generator(meter.streams, row).multinomial(granted[i], weights[i])
-                for i, row in enumerate(rows)
-            ]
-        )
-        score = counts[..., 0] / np.maximum(granted - counts[..., 0], 1)
-        return Readings(counts, granted, score, granted / shots)
+            return self.distribution(states, owners, angles)
+        weights = np.empty((len(owners), 2))
+        weights[:, 0] = p = np.minimum(self.success(states, owners, angles), 1)
+        weights[:, 1] = 1 - p
+        return weights
+
+
+def _chunks(states: np.ndarray, count: int) -> list[slice]:
+    size = max(_CHUNK // states.shape[1], 1)
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def make_device(
@@ -113,6 +178,18 @@ def make_device(
     readout: str,
     noise: Any,
     backend: Any,
+    preparation: Any = None,
 ) -> Device:
-    """The device that the keywords `readout`, `noise` and `backend` describe."""
-    return SimulatedDevice(simulator, law, readout)
+    """The device that the keywords `readout`, `noise` and `backend` describe.
+
+    A Qiskit backend runs `preparation`, the nominal state's circuit, and then `circuit`.
+    """
+    model = noise if hasattr(noise, "noise_instructions") else None  # Aer's NoiseModel
+    rates = Noise.of(noise if model is None else None)
+    if backend is None and model is None:
+        return SimulatedDevice(size, simulator, law, readout, rates)
+    from qse_gym.backends.sampler import Sampler
+    from qse_gym.tasks.sampled import SampledDevice
+
+    sampler = Sampler("aer" if backend is None else backend, model)
+    return SampledDevice(sampler, preparation, circuit, law, readout, rates)

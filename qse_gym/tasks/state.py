@@ -90,7 +90,9 @@ class StateTask(Task):
         self.model = StateModel(name, gates, self.simulator, readout, law, spread)
         start = np.zeros(self.simulator.n_angles)
         self.brief = Brief("state", start, shots, runs, 2.0, runs / (runs + 32), self.model)
-        self.device = make_device(size, self.simulator, gates, law, readout, noise, backend)
+        self.device = make_device(
+            size, self.simulator, gates, law, readout, noise, backend, preparation
+        )
         if nominal is None and preparation is not None:
             nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
         self.nominal = nominal
@@ -98,7 +100,7 @@ class StateTask(Task):
         self.targets = np.zeros((size, 2**n_qubits), complex)
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
-        n, spread = self.model.n_qubits, self.model.spread
+        n, spread, turns = self.model.n_qubits, self.model.spread, None
         if self.target_sampler is not None:
             for row in rows:
                 state = state_vector(self.target_sampler(generator(streams, row)))
@@ -111,9 +113,11 @@ class StateTask(Task):
             self.targets[rows] = states.haar_states(n, streams, rows)
         else:
             self.targets[rows] = self.nominal
+            turns = np.zeros((len(rows), 0, 4))
             if spread:
-                states.rotate(self.targets, rows, states.random_rotations(n, spread, streams, rows))
-        self.device.reset(rows, streams)
+                turns = states.random_rotations(n, spread, streams, rows)
+                states.rotate(self.targets, rows, turns)
+        self.device.reset(rows, streams, turns)
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter

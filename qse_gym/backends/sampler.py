@@ -1,0 +1,130 @@
+"""Aer, any `SamplerV2` or any `BackendV2`, behind one call that returns each shot's outcome."""
+
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+from qiskit import QuantumCircuit, transpile
+from qiskit.primitives import BackendSamplerV2, BaseSamplerV2
+from qiskit.providers import BackendV2
+from qiskit_aer.primitives import SamplerV2 as AerSampler
+
+from qse_gym import checks
+from qse_gym.backends.sampler_circuits import REGISTER
+from qse_gym.backends.sampler_seeds import fresh_seeds
+
+_PLAIN_GATES = "u p rx ry rz h x y z s sdg t tdg sx cx cy cz cp swap rzz ccx".split()  # noqa: SIM905
+_DENSITY_QUBITS = 10  # Up to here one density matrix is cheaper than a trajectory for each shot.
+
+
+class Program(NamedTuple):
+    """A circuit in the device's own gates, and which of the original's parameters it kept."""
+
+    circuit: QuantumCircuit
+    kept: list[int]
+
+
+class Sampler:
+    def __init__(self, backend: Any, noise_model: Any = None) -> None:
+        self._own = isinstance(backend, str)
+        if self._own:
+            checks.one_of("backend", backend, ["aer"])
+            options = {} if noise_model is None else {"noise_model": noise_model}
+            self.sampler: Any = AerSampler(options={"backend_options": options})
+        elif noise_model is not None:
+            raise ValueError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
+        elif isinstance(backend, BackendV2):
+            self.sampler = BackendSamplerV2(backend=backend)
+        elif callable(getattr(backend, "run", None)) and not isinstance(backend, type):
+            self.sampler = backend
+        else:
+            raise TypeError(f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}.")
+        self._layers = _layers(self.sampler)
+        self._seen: set[int] = set()
+
+    def compile(self, circuit: QuantumCircuit) -> Program:
+        """Transpile `circuit`, whose parameters are one vector, for the device."""
+        device = next(filter(None, map(_device, self._layers)), None)
+        model = next(filter(None, map(_noise_model, self._layers)), None)
+        target = None if self._own or device is None else device.target
+        if target is not None and circuit.num_qubits > (target.num_qubits or circuit.num_qubits):
+            raise ValueError(
+                f"The state has {circuit.num_qubits} qubits, and the device has {target.num_qubits}."
+            )
+        if target is not None and (model is None or target.build_coupling_map() is not None):
+            ready = transpile(circuit, target=target, optimization_level=1, seed_transpiler=0)
+        else:
+            gates = _PLAIN_GATES if model is None else model.basis_gates
+            ready = _translated(circuit, gates)
+            if model is not None:
+                _require_touched(model, ready)
+        if self._own and model is not None and circuit.num_qubits <= _DENSITY_QUBITS:
+            self.sampler.options.run_options["method"] = "density_matrix"
+        return Program(ready, [parameter.index for parameter in ready.parameters])
+
+    def run(
+        self, program: Program, values: np.ndarray, shots: np.ndarray, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """One job: `shots[k]` outcomes at `values[k]`, as integers with qubit 0 the lowest bit."""
+        bound = zip(values[:, program.kept], shots.tolist(), strict=True)
+        pubs = [(program.circuit, angles, count) for angles, count in bound]
+        seeds = [fresh_seeds(layer, rng, not np.ptp(shots)) for layer in self._layers]
+        with ExitStack() as stack:
+            for context in filter(None, seeds):
+                stack.enter_context(context)
+            results = self.sampler.run(pubs).result()
+        packed = [result.data[REGISTER].array for result in results]
+        if len(packed) != len(pubs) or not all(map(len, packed)):
+            raise RuntimeError("The sampler returned no shots for some of the job's circuits.")
+        outcomes = [bits @ 256 ** np.arange(bits.shape[-1])[::-1] for bits in packed]
+        if not any(seeds):
+            self._refuse_replay(outcomes)
+        return outcomes
+
+    def _refuse_replay(self, outcomes: list[np.ndarray]) -> None:
+        """Two long random records that are equal show a seed that we could not reach."""
+        for record in outcomes:
+            tallies = np.unique(record, return_counts=True)[1]
+            if -tallies @ np.log2(tallies / len(record)) > 200:  # Bits of entropy.
+                if (key := hash(record.tobytes())) in self._seen:
+                    raise ValueError("The sampler replays its shots. Build it without a seed.")
+                self._seen.add(key)
+
+
+def _layers(sampler: Any) -> list[Any]:
+    """The sampler and those that it wraps, such as a logger's."""
+    inner = [v for v in getattr(sampler, "__dict__", {}).values() if isinstance(v, BaseSamplerV2)]
+    return [sampler, *(layer for one in inner for layer in _layers(one))]
+
+
+def _device(sampler: Any) -> BackendV2 | None:
+    """A property in Qiskit, a method in IBM Runtime, and private in Aer."""
+    backend = getattr(sampler, "backend", None) or getattr(sampler, "_backend", None)
+    backend = backend() if callable(backend) else backend
+    return backend if isinstance(backend, BackendV2) else None
+
+
+def _noise_model(sampler: Any) -> Any:
+    run_options = getattr(getattr(sampler, "options", None), "run_options", None) or {}
+    device_options = getattr(_device(sampler), "options", None)
+    return run_options.get("noise_model") or getattr(device_options, "noise_model", None)
+
+
+def _translated(circuit: QuantumCircuit, gates: list[str]) -> QuantumCircuit:
+    """In the given gates and no more changed than that, so each of the user's gates is noisy."""
+    return transpile(circuit, basis_gates=gates, optimization_level=0)
+
+
+def _require_touched(model: Any, circuit: QuantumCircuit) -> None:
+    present = {
+        (gate.name, tuple(circuit.find_bit(qubit).index for qubit in gate.qubits))
+        for gate in circuit.data
+    }
+    for error in model.to_dict()["errors"]:
+        places = [tuple(qubits) for qubits in error.get("gate_qubits", [])]
+        if any(n in error["operations"] and (q in places or not places) for n, q in present):
+            return
+    raise ValueError(
+        f"The NoiseModel touches no gate of the circuit: it has errors on "
+        f"{sorted(model.noise_instructions)}, and the circuit holds {sorted(circuit.count_ops())}."
+    )

@@ -1,0 +1,102 @@
+"""The noise of the fast path."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from qse_gym import checks
+from qse_gym.physics.counts import ENDLESS
+
+MAX_DRIFT = 0.01
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What goes wrong in a shot, in this order. All of it is hidden from agents."""
+
+    drift: float = 0.0  # Radians a shot by which each qubit turns about its own hidden axis.
+    depolarising: float = 0.0  # The chance that the whole register is maximally mixed.
+    readout: float | tuple[float, float] = 0.0  # A bit's chance to flip, or (0 → 1, 1 → 0).
+    correlation: float = 0.0  # The chance that a shot repeats the probe's previous outcome.
+
+    def __post_init__(self) -> None:
+        checks.real("The drift in radians a shot", self.drift, 0, MAX_DRIFT)
+        checks.real("The depolarising rate", self.depolarising, 0, 1)
+        if checks.real("The correlation", self.correlation, 0, 1) == 1:
+            raise ValueError("The correlation must be below 1.")
+        if isinstance(self.readout, list | tuple) and len(self.readout) == 2:
+            object.__setattr__(self, "readout", tuple(self.readout))
+        for rate in self.readout if np.shape(self.readout) == (2,) else [self.readout]:  # type: ignore[union-attr]
+            checks.real("The readout error", rate, 0, 1)
+
+    @classmethod
+    def of(cls, noise: Any) -> "Noise":
+        """From None, a `Noise` or a mapping of its fields."""
+        if noise is None or isinstance(noise, cls):
+            return noise or cls()
+        known = [field.name for field in fields(cls)]
+        if not isinstance(noise, Mapping):
+            raise TypeError(
+                f"noise must be a dict with any of {', '.join(known)}, or an Aer NoiseModel; "
+                f"got {noise!r}."
+            )
+        rates = {"depolarising" if key == "depolarizing" else key: noise[key] for key in noise}
+        if len(rates) < len(noise):
+            raise ValueError("noise has both 'depolarising' and 'depolarizing'; give one.")
+        for key in rates:
+            checks.one_of("kind of noise", key, known)
+        return cls(**rates)
+
+    @property
+    def flips(self) -> tuple[float, float]:
+        """The chances that a 0 reads as 1, and a 1 as 0."""
+        up, down = np.broadcast_to(np.asarray(self.readout, float), 2).tolist()
+        return up, down
+
+    @property
+    def tick(self) -> int:
+        """Shots for which a drifting state stands still: 1,000 at 1e-6 radians a shot.
+
+        Its motion within a tick would add under 0.001 failures a qubit to a perfect probe.
+        """
+        return min(round(0.1 * self.drift ** (-2 / 3)), ENDLESS) if self.drift else ENDLESS
+
+    def corrupt(self, outcomes: np.ndarray, n_qubits: int, rng: np.random.Generator) -> np.ndarray:
+        """One probe's ideal `outcomes`, shot by shot, as this noise leaves them. Drift aside."""
+        size, (up, down) = len(outcomes), self.flips
+        if self.depolarising:
+            mixed = rng.random(size) < self.depolarising
+            outcomes = np.where(mixed, rng.integers(2**n_qubits, size=size), outcomes)
+        for qubit in range(n_qubits if up or down else 0):
+            flipped = rng.random(size) < np.where(outcomes >> qubit & 1, down, up)
+            outcomes = outcomes ^ (flipped.astype(np.int64) << qubit)
+        if self.correlation:
+            fresh = rng.random(size) >= self.correlation
+            outcomes = outcomes[np.maximum.accumulate(np.arange(size) * fresh)]
+        return outcomes
+
+
+@njit(cache=True)
+def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: float) -> np.ndarray:
+    """[A, 2^n] chances of reading each bitstring from `states[A, 2^n]`."""
+    size = states.shape[1]
+    weights = np.empty(states.shape)
+    for i in range(len(states)):
+        total = 0.0
+        for j in range(size):
+            weights[i, j] = states[i, j].real ** 2 + states[i, j].imag ** 2
+            total += weights[i, j]
+        for j in range(size):
+            weights[i, j] = (1 - depolarising) * (weights[i, j] / total) + depolarising / size
+        stride = 1 if up + down > 0 else size
+        while stride < size:
+            for block in range(0, size, 2 * stride):
+                for j in range(block, block + stride):
+                    zero, one = weights[i, j], weights[i, j + stride]
+                    weights[i, j] = (1 - up) * zero + down * one
+                    weights[i, j + stride] = up * zero + (1 - down) * one
+            stride *= 2
+    return weights

@@ -1,0 +1,147 @@
+"""Counts from a Qiskit sampler, which runs a fixed number of shots that are all charged."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qse_gym.backends import sampler_circuits as circuits
+from qse_gym.backends.sampler import Program, Sampler
+from qse_gym.checks import require_memory
+from qse_gym.physics.counts import CountLaw
+from qse_gym.physics.noise import Noise
+from qse_gym.physics.runs import DONE, FAILED, OPEN, SHOTS, read_runs
+from qse_gym.physics.streams import generator
+from qse_gym.tasks.base import Meter, Readings
+from qse_gym.tasks.records import Runs, blank_tallies, tallied
+
+_SHOT_BYTES = 250  # Qiskit's simulators hold each shot as a string.
+
+
+class SampledDevice:
+    """Each row's probes go out together, as one job.
+
+    A run's length is not known beforehand, so `measure` sends further jobs for the probes whose
+    runs are still open. The shots after a probe's last run are charged, and are counted in
+    `extra["surplus"]`.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        preparation: Any,
+        ansatz: Any,
+        law: CountLaw,
+        readout: str,
+        noise: Noise,
+    ) -> None:
+        if law.name == "poisson":
+            raise ValueError("No sequence of shots gives count_law='poisson', so no backend can.")
+        if noise.drift:
+            raise ValueError("Drift is simulated only on the fast path: leave out backend=.")
+        self.sampler, self.law, self.noise = sampler, law, noise
+        self.preparation, self.ansatz = preparation, circuits.as_qiskit(ansatz)
+        self.bitstrings = readout == "bitstring"
+        self._programs: dict[int | None, Program] = {}  # By the number of turned qubits.
+        self._setups: dict[int, tuple[Program, np.ndarray | None]] = {}  # By row.
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
+        turned = None if turns is None or self.preparation is None else turns.shape[1]
+        if turned not in self._programs:
+            source = (
+                circuits.any_state(self.ansatz.num_qubits)
+                if turned is None
+                else circuits.turned_state(self.preparation, turned)
+            )
+            self._programs[turned] = self.sampler.compile(circuits.experiment(source, self.ansatz))
+        for i, row in enumerate(rows.tolist()):
+            angles = None if turns is None or turned is None else circuits.turn_angles(turns[i])
+            self._setups[row] = self._programs[turned], angles
+
+    def measure(
+        self,
+        states: np.ndarray,
+        rows: np.ndarray,
+        probes: np.ndarray,
+        runs: int,
+        max_shots: int,
+        meter: Meter,
+    ) -> Readings:
+        log = Runs(*probes.shape[:2], runs)
+        arrays, law = (log.counts, log.ends, log.progress), self.law
+
+        def wanted(which: np.ndarray) -> np.ndarray:
+            """Enough shots to end the open runs at the rate so far; at first, the fewest that can."""
+            done, shots, failed, held = log.progress[which][:, [DONE, SHOTS, FAILED, OPEN]].T
+            missing = (runs - done) * law.failures - held
+            per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)
+            guess = np.minimum(missing * per_failure, np.maximum(2 * shots, missing))
+            return np.minimum(np.ceil(guess), max_shots - shots).astype(np.int64)
+
+        def take(probe: int, outcomes: np.ndarray) -> None:
+            read_runs(*arrays, probe, outcomes, law.cap, law.failures)
+
+        executed = self._serve(states, rows, probes, meter, wanted, take)
+        readings = log.readings(self.bitstrings)
+        extra = (readings.extra or {}) | {"surplus": executed - readings.shots}
+        return readings._replace(shots=executed, extra=extra)
+
+    def sample(
+        self,
+        states: np.ndarray,
+        rows: np.ndarray,
+        probes: np.ndarray,
+        shots: np.ndarray,
+        meter: Meter,
+    ) -> Readings:
+        size = states.shape[1] if self.bitstrings else 2
+        tallies, left = blank_tallies(shots.size, size), shots.flatten()
+
+        def take(probe: int, outcomes: np.ndarray) -> None:
+            tallies[probe] += np.bincount(np.minimum(outcomes, size - 1), minlength=size)
+            left[probe] = 0
+
+        self._serve(states, rows, probes, meter, left.take, take)
+        return tallied(tallies, shots)
+
+    def _serve(
+        self,
+        states: np.ndarray,
+        rows: np.ndarray,
+        probes: np.ndarray,
+        meter: Meter,
+        wanted: Callable[[np.ndarray], np.ndarray],
+        take: Callable[[int, np.ndarray], None],
+    ) -> np.ndarray:
+        """Send jobs until no probe wants shots that it can have; return the [R, K] executed.
+
+        If a job fails after others have run, raising would lose their data, so the call is cut.
+        """
+        count, k, _ = probes.shape
+        executed, n = np.zeros((count, k), np.int64), self.ansatz.num_qubits
+        for i, row in enumerate(rows.tolist()):
+            program, hidden = self._setups[row]
+            hidden = circuits.state_angles(states[row]) if hidden is None else hidden
+            values = np.hstack([np.tile(hidden, (k, 1)), probes[i]])
+            while (shots := _affordable(wanted(i * k + np.arange(k)), meter, row)).any():
+                sent, rng = np.flatnonzero(shots), generator(meter.streams, row)
+                try:
+                    require_memory(_SHOT_BYTES * shots.sum(), f"A job of {shots.sum():,} shots")
+                    results = self.sampler.run(program, values[sent], shots[sent], rng)
+                except Exception as error:
+                    if not executed.any():
+                        raise
+                    message = f"A job failed, so the measurement is censored: {error!r}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+                    return executed
+                for j, outcomes in zip(sent.tolist(), results, strict=True):
+                    executed[i, j] += len(outcomes)
+                    meter.used[row] += len(outcomes)
+                    take(i * k + j, self.noise.corrupt(outcomes, n, rng))
+        return executed
+
+
+def _affordable(wanted: np.ndarray, meter: Meter, row: int) -> np.ndarray:
+    totals = np.minimum(np.cumsum(wanted), max(meter.budget - meter.used[row], 0))
+    return np.diff(totals, prepend=0)

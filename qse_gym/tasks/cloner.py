@@ -35,10 +35,10 @@ class ClonerModel:
 
 
 class ClonerTask(Task):
-    """Set the wave plates φ, θ and, with `n_angles=3`, the ancilla's ω, so that both clones are good.
+    """Set the wave plates φ, θ and, with `n_angles=3`, the ancilla's ω, to clone well.
 
-    An evaluation draws a fresh signal phase η and sends `pairs_per_evaluation` photon pairs. All are
-    charged, and about a third give a coincidence.
+    An evaluation draws a fresh signal phase η and sends `pairs_per_evaluation` photon pairs. All
+    are charged, and about a third give a coincidence.
 
     Counts: with `measurement="runs"`, each clone's successes form geometric runs, each ended by a
     failure, and the counts are (successes, failures) of clone 1, then of clone 2. With

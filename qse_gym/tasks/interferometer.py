@@ -35,9 +35,9 @@ class MeshModel:
 class InterferometerTask(Task):
     """Set the m(m−1) phases of a mesh of `n_modes` modes so that its output follows `target`.
 
-    One photon enters each of the first `n_photons` modes, unless `inputs` gives a pattern. The start
-    has every cell balanced. `target` is a pattern such as (0, 1, 1, 0), a mapping from patterns
-    (or texts such as "0,1,1,0") to weights, or by default what a flawless mesh gives at the start.
+    One photon enters each of the first `n_photons` modes, unless `inputs` gives a pattern. Every
+    cell starts balanced. `target` is a pattern such as (0, 1, 1, 0), a mapping from patterns (or
+    texts such as "0,1,1,0") to weights, or by default what a flawless mesh gives at the start.
 
     Counts: how often each of `brief.model.patterns` came in `samples_per_evaluation` samples.
     Score: F/(1 − F + 1/samples), where F = (Σ √(frequency × target))².

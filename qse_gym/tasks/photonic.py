@@ -8,8 +8,8 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.physics import cloner
 from qse_gym.physics.counts import ENDLESS
+from qse_gym.physics.detections import draw_detections
 from qse_gym.physics.streams import uniforms
-from qse_gym.physics.tallies import draw_tallies
 from qse_gym.tasks.base import Meter
 
 MAX_TRIALS = 10**9  # In one evaluation.
@@ -46,9 +46,9 @@ class Schedule:
         meter: Meter,
         keep: int = ENDLESS,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Counts, shots and completed shares, as `draw_tallies` gives them."""
+        """Counts, shots and completed shares, as `draw_detections` gives them."""
         spending: Any = (max_shots, meter.budget, meter.used, meter.streams)
-        return draw_tallies(waves, rows, self.trials, keep, runs, *spending)
+        return draw_detections(waves, rows, self.trials, keep, runs, *spending)
 
 
 class Faults:

@@ -26,6 +26,7 @@ _TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
 
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
     task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
+    task["ansatz"] = getattr(brief.model, "ansatz", None)
     write_tensors(folder / WEIGHTS, network.state_dict())
     content = {key: value for key, value in record.items() if key != "curve"}
     write_record(folder / RECORD, "policy", FORMAT, content | {"task": task})
@@ -99,8 +100,11 @@ class ShippedPolicy(PolicyAgent):
         self.policies = [policy for policy in everything if policy.task["kind"] == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
-        reasons = []
-        for policy in self.policies:
+        reasons, local = [], getattr(brief.model, "ansatz", None) == "local"
+        # The angles of `local` are nearly independent, and those of deeper circuits are not.
+        for policy in sorted(
+            self.policies, key=lambda p: (p.record["task"].get("ansatz") == "local") != local
+        ):
             if not (reason := policy.misfit(brief, {**policy.env_keywords, **keywords})):
                 return policy.fitted(env_id, brief, keywords)
             reasons.append(reason)

@@ -49,7 +49,7 @@ class Sampler:
         target = None if self._own or device is None else device.target
         if target is not None and circuit.num_qubits > (target.num_qubits or circuit.num_qubits):
             raise ValueError(
-                f"The state has {circuit.num_qubits} qubits, and the device has {target.num_qubits}."
+                f"The state has {circuit.num_qubits} qubits; the device has {target.num_qubits}."
             )
         if target is not None and (model is None or target.build_coupling_map() is not None):
             ready = transpile(circuit, target=target, optimization_level=1, seed_transpiler=0)

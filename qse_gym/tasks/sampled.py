@@ -72,7 +72,7 @@ class SampledDevice:
         arrays, law = (log.counts, log.ends, log.progress), self.law
 
         def wanted(which: np.ndarray) -> np.ndarray:
-            """Enough shots to end the open runs at the rate so far; at first, the fewest that can."""
+            """Enough shots to end the open runs at the rate so far; at first, the fewest."""
             done, shots, failed, held = log.progress[which][:, [DONE, SHOTS, FAILED, OPEN]].T
             missing = (runs - done) * law.failures - held
             per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)

@@ -7,6 +7,7 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.envs.lab import BudgetSpent, Lab
+from qse_gym.tasks.base import Readings
 
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
 _SMOOTHING = 0.3  # The weight of one round in the measured loss.
@@ -27,6 +28,11 @@ class Paced:
         checks.real("growth", self.growth, 0, 1)
         checks.real("patience", self.patience, 1.5, 1e6)
         checks.real("averaging", self.averaging, 0, 1)
+
+
+def guarded_scores(readings: Readings, runs: int) -> np.ndarray:
+    """A probe that was cut scores as if its missing runs had failed at once."""
+    return readings.score * np.maximum(readings.complete, 1 / runs)
 
 
 class Pace:
@@ -51,8 +57,7 @@ class Pace:
         readings = lab.measure(probes, self.runs, math.ceil(cap))
         if not lab.shots_left and readings.complete[-1] < 1:
             raise BudgetSpent("The shots ran out within a round.")
-        # A probe that was cut counts as if its other runs had failed at once.
-        scores = readings.score * np.maximum(readings.complete, 1 / self.runs)
+        scores = guarded_scores(readings, self.runs)
         self.rounds, self._spent = self.rounds + 1, int(readings.shots.sum())
         weight = max(_SMOOTHING, 1 / self.rounds)
         self.loss = self.loss ** (1 - weight) / (1 + float(scores.mean())) ** weight

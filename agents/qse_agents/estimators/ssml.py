@@ -1,13 +1,13 @@
-"""Single-shot measurement learning (Lee, Lee and Bang)."""
+"""Single-shot measurement learning."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from qse_agents.pace import MAX_RUNS, guarded_scores
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
-
-_BLOCK = 64  # Random directions drawn at once.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,30 +15,36 @@ class SSML:
     """Keep the angles while shots succeed; at a failure, take a random step.
 
     Each angle moves by up to gain·width·(C + 1)^-exponent / √d after C successes. The answer is
-    the angles of the longest run. No step is ever undone, so it stalls beyond a few angles.
+    the angles of the longest run. With `recall=0` and `runs=1` this is the published rule, which
+    never undoes a step, and so wanders off beyond one qubit.
     """
 
     gain: float = 0.5
     exponent: float = 0.5
-    runs: int | None = None  # C is the mean of this many runs. None: the task's own.
+    recall: int = 0  # After this many probes without a record, step from the record. 0: never.
+    runs: int | None = None  # C is the mean of this many runs. None: see `effort`.
+    effort: float = 0.0  # Take effort·d² runs, rounded up. 0: the task's own.
 
     def __post_init__(self) -> None:
         checks.real("gain", self.gain, 0, 1e3)
         checks.real("exponent", self.exponent, 0, 10)
+        checks.whole("recall", self.recall, 0)
+        checks.real("effort", self.effort, 0, MAX_RUNS)
         if self.runs is not None:
-            checks.whole("runs", self.runs)
+            checks.whole("runs", self.runs, 1, MAX_RUNS)
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
-        brief, best = lab.brief, 0.0
-        angles, runs = brief.start, self.runs or brief.runs
-        reach = self.gain * brief.width / brief.n_angles**0.5
-        while True:
-            for step in rng.uniform(-reach, reach, (_BLOCK, brief.n_angles)):
-                if not lab.shots_left:
-                    return
-                readings = lab.measure(angles, runs)
-                score = float(readings.score[0] * max(readings.complete[0], 1 / runs))
-                if score > best:
-                    best = score
-                    lab.submit(angles)
-                angles = angles + step / (score + 1) ** self.exponent
+        brief, d = lab.brief, lab.brief.n_angles
+        runs = self.runs or min(math.ceil(self.effort * d * d), MAX_RUNS) or brief.runs
+        reach = self.gain * brief.width / math.sqrt(d)
+        angles, record, misses = brief.start, 0.0, 0
+        while lab.shots_left:
+            score = float(guarded_scores(lab.measure(angles, runs), runs)[0])
+            misses += 1
+            if score > record:
+                record, misses = score, 0
+                lab.submit(angles)
+            elif misses == self.recall and record:
+                angles, score, misses = lab.estimate, record, 0
+            limit = reach * (score + 1) ** -self.exponent
+            angles = angles + rng.uniform(-limit, limit, d)

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from qse_agents.evolution.ranks import by_rank
+from qse_agents.evolution.sampling import mirrored_normals
 
 
 @contextmanager
@@ -59,8 +60,7 @@ class Gaussian:
     ) -> None:
         mu = torch.tensor(centre, dtype=torch.float64)
         self.distribution = self.family({"mu": mu, "sigma": torch.full_like(mu, sigma)})
-        self.generator = torch.Generator().manual_seed(_seed(rng))
-        self.samples = mu.new_empty((population, len(mu)))
+        self.rng, self.samples = rng, np.empty((population, len(mu)))
 
     @property
     def centre(self) -> np.ndarray:
@@ -81,8 +81,9 @@ class Gaussian:
         self.distribution.sigma.mul_(factor)
 
     def ask(self) -> np.ndarray:
-        self.distribution.sample(out=self.samples, generator=self.generator)
-        return self.samples.numpy()
+        normals = mirrored_normals(self.rng, *self.samples.shape)
+        self.samples = self.centre + self._stretched(normals)
+        return self.samples
 
     def gradients(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """EvoTorch's sums over the last samples, for `weights` that add up to zero."""
@@ -93,9 +94,12 @@ class Gaussian:
             self._gradients(weights), learning_rates={"mu": centre_rate, "sigma": sigma_rate}
         )
 
+    def _stretched(self, normals: np.ndarray) -> np.ndarray:
+        return normals * self.sigma
+
     def _gradients(self, weights: np.ndarray) -> dict[str, torch.Tensor]:
         return self.distribution.compute_gradients(
-            self.samples, torch.from_numpy(weights), objective_sense="max"
+            torch.from_numpy(self.samples), torch.from_numpy(weights), objective_sense="max"
         )
 
 
@@ -104,19 +108,19 @@ class UnpairedGaussian(Gaussian):
 
     family: Any = distributions.SeparableGaussian
 
+    def ask(self) -> np.ndarray:
+        generator = torch.Generator().manual_seed(_seed(self.rng))
+        self.distribution.sample(out=torch.from_numpy(self.samples), generator=generator)
+        return self.samples
+
 
 class NaturalGaussian(Gaussian):
     """Mirrored pairs and natural gradients, which change σ by a factor."""
 
     family: Any = distributions.ExpSeparableGaussian
 
-    def ask(self) -> np.ndarray:
-        half = self.distribution.sample(out=self.samples[0::2], generator=self.generator)
-        self.samples[1::2] = 2 * self.distribution.mu - half
-        return self.samples.numpy()
 
-
-class FullGaussian(NaturalGaussian):
+class FullGaussian(Gaussian):
     """A Gaussian with covariance A·Aᵀ. Its gradients are in the coordinates z of centre + A·z."""
 
     family: Any = distributions.ExpGaussian
@@ -143,6 +147,9 @@ class FullGaussian(NaturalGaussian):
         super().rescale(factor)
         self.distribution.A_inv.div_(factor)
 
+    def _stretched(self, normals: np.ndarray) -> np.ndarray:
+        return normals @ self.distribution.A.numpy().T
+
 
 class Momentum:
     """ClipUp: unit gradients, momentum, and a speed of at most 1."""
@@ -164,8 +171,10 @@ class _SteppedCMAES(CMAES):
     drawn: tuple[torch.Tensor, torch.Tensor, torch.Tensor]
     scores: np.ndarray
 
-    def draw(self) -> torch.Tensor:
-        self.drawn = super().sample_distribution()
+    def draw(self, normals: np.ndarray) -> torch.Tensor:
+        zs = torch.from_numpy(normals)
+        ys = zs @ self.A.T
+        self.drawn = zs, ys, self.m + self.sigma * ys
         return self.drawn[2]
 
     def advance(self, scores: np.ndarray) -> None:
@@ -196,8 +205,10 @@ class CovarianceAdaptation:
         sigma: float,
         population: int,
         rng: np.random.Generator,
+        mirrored: bool,
         **settings: Any,
     ) -> None:
+        self._rng, self._mirrored = rng, mirrored
         with _silent():
             problem = Problem(
                 "max",
@@ -228,7 +239,10 @@ class CovarianceAdaptation:
         self._cmaes.sigma = self._cmaes.sigma * factor
 
     def ask(self) -> np.ndarray:
-        return self._cmaes.draw().numpy()
+        shape = self._cmaes.popsize, len(self.centre)
+        if self._mirrored:
+            return self._cmaes.draw(mirrored_normals(self._rng, *shape)).numpy()
+        return self._cmaes.draw(self._rng.standard_normal(shape)).numpy()
 
     def tell(self, scores: np.ndarray) -> None:
         self._cmaes.advance(scores)

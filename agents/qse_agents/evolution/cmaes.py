@@ -15,14 +15,19 @@ class CMAES(Banded):
     """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
 
     rate: float = 1.0  # Of the centre.
+    sigma_rate: float = 1.0
     covariance_rate: float = 1.0
+    mirrored: bool = True  # False: independent probes.
 
     full_covariance: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.real("rate", self.rate, 0, 10)
+        checks.real("sigma_rate", self.sigma_rate, 1e-6, 10)
         checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
+        if not isinstance(self.mirrored, bool):
+            raise ValueError(f"mirrored must be true or false, got {self.mirrored!r}.")
 
     def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import CovarianceAdaptation
@@ -32,7 +37,9 @@ class CMAES(Banded):
             sigma,
             pace.size,
             rng,
+            self.mirrored,
             c_m=self.rate,
+            damp_sigma_ratio=1 / self.sigma_rate,
             c_1_ratio=self.covariance_rate,
             c_mu_ratio=self.covariance_rate,
         )

@@ -29,7 +29,7 @@ class LiteralES(Strategy):
 
         def update(scores: np.ndarray) -> None:
             # EvoTorch's own gradient would subtract the mean count, which this rule does not.
-            step = scores @ (search.samples.numpy() - search.centre) / pace.size
+            step = scores @ (search.samples - search.centre) / pace.size
             search.place(search.centre + self.rate * step, search.sigma)
 
         return search, update

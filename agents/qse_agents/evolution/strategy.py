@@ -21,7 +21,7 @@ class Generation(NamedTuple):
     centre: np.ndarray  # [d]
     sigma: np.ndarray  # [d]: each angle's standard deviation.
     covariance: np.ndarray | None  # [d, d]; None where it is diag(sigma²).
-    probes: np.ndarray  # [K, d]. Rows 2i and 2i + 1 mirror each other, except in CMA-ES.
+    probes: np.ndarray  # [K, d]. Rows 2i and 2i + 1 mirror each other, except in es-literal.
     scores: np.ndarray  # [K]
     runs: int  # At each probe.
     shots_used: int  # This generation's included.

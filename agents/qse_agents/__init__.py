@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from qse_agents.tomography.device import estimate as estimate
     from qse_agents.tomography.result import Estimate as Estimate
     from qse_agents.tomography.rounds import Tomography as Tomography
+    from qse_agents.study.conduct import run_study as run_study
+    from qse_agents.study.results import load_results as load_results
     from qse_agents.trials import evaluate as evaluate
     from qse_agents.zoo import make_agent as make_agent
 
@@ -20,7 +22,9 @@ _LAZY = {  # So that `qse --help` waits for none of them.
     "Tomography": "qse_agents.tomography.rounds",
     "estimate": "qse_agents.tomography.device",
     "evaluate": "qse_agents.trials",
+    "load_results": "qse_agents.study.results",
     "make_agent": "qse_agents.zoo",
+    "run_study": "qse_agents.study.conduct",
     "train": "qse_agents.policies.training",
 }
 

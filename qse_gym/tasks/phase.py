@@ -29,9 +29,13 @@ class PhaseModel:
     window: float  # The hidden phase is uniform within ± this many radians.
     count_law: CountLaw
 
+    @property
+    def n_qubits(self) -> int:
+        return self.probe.n_qubits
+
     def circuit(self) -> QuantumCircuit:
         """Turn each qubit back by the angle, then undo the probe's preparation."""
-        n = self.probe.n_qubits
+        n = self.n_qubits
         turns = [Gate("rz", (qubit,), -1.0, 0) for qubit in range(n)]
         undo = states.symmetric(self.probe.amplitudes).inverse()
         return Circuit(n, (*turns, *undo.gates), 1).to_qiskit()

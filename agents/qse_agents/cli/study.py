@@ -1,0 +1,70 @@
+"""`qse study`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qse_agents.cli import report
+from qse_agents.cli.console import progress_bar
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The study's design.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder, or this study's to resume.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=0, help="Processes; 0 runs in this one. Default: all cores.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this existing Ray cluster.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs; run none.")] = False,
+) -> None:
+    """Run the missing jobs of a study, and write its report."""
+    from qse_agents.study.conduct import run_study
+    from qse_agents.study.design import read_config
+    from qse_agents.study.jobs import RESULT, Store
+    from qse_agents.study.plan import make_plan
+
+    config = read_config(file)
+    if out is None and not dry_run:
+        raise ValueError("Give a folder for the results: --out DIR.")
+    if "kind" in config:
+        _hand_over(config, None if dry_run or ray or workers is not None else out)
+        return
+    plan = make_plan(config)
+    if dry_run or out is None:
+        for job in plan.jobs:
+            done = out and (Store(out).folder(job) / RESULT).exists()
+            print(job.id, "done   " if done else "missing", job.label)
+        print(f"Jobs: {len(plan.jobs):,}")
+        return
+    try:
+        with progress_bar(plan.design.name, len(plan.jobs)) as advance:
+            tally = run_study(plan, out, workers=workers, ray=ray, progress=advance)
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes the study.", file=sys.stderr)
+        raise
+    for message in tally.damaged:
+        print(f"Redone: {message}", file=sys.stderr)
+    for key, message in tally.failed.items():
+        print(f"Failed: {message} ({out / 'jobs' / key})", file=sys.stderr)
+    print(f"Jobs: {len(tally.ran):,} run, {len(tally.kept):,} kept, {len(tally.failed):,} failed")
+    if not tally.ran and not tally.kept:
+        raise typer.Exit(1)
+    report.command(out)
+
+
+def _hand_over(config: dict, out: Path | None) -> None:
+    """A study of another kind has a runner of its own."""
+    from pkgutil import resolve_name
+
+    from qse_gym.checks import choose
+
+    runner = choose("kind", config["kind"], {"cloner": "qse_agents.study.cloner:run"})
+    if out is None:
+        raise ValueError("A cloner study has no jobs: drop --dry-run, --ray and --workers.")
+    resolve_name(runner)(config, out)

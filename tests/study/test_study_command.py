@@ -1,0 +1,175 @@
+import csv
+import json
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qse_agents import evaluate, load_results, run_study
+from qse_agents.cli import main
+from qse_agents.study import summary
+from qse_agents.study.plan import make_plan
+from qse_agents.study.results import Results
+
+STUDIES = Path(__file__).parents[2] / "scripts" / "studies"
+SMALL = """
+name = "<b>x</b>"
+seeds = [5, 6]
+instances = 3
+budgets = [400]
+
+[[agents]]
+name = "random"
+label = "=1+1 $<i>$"
+
+[[environments]]
+id = "QSE-Haar-v0"
+n_qubits = 1
+"""
+BRANCHES = """
+budgets = [400]
+instances = 2
+agents = [
+    { name = "es" },
+    { name = "ppo", options = { n_envs = 4, n_steps = 8, batch_size = 32 }, train = { steps = 64 } },
+]
+environments = [
+    { id = "QSE-Haar-v0", n_qubits = [1, 2], diagnostics = 1 },
+    { id = "QSE-Haar-v0", n_qubits = 1, noise = { drift = 1e-3 }, agents = ["es"] },
+]
+"""
+
+
+def qse(*arguments):
+    with pytest.raises(SystemExit) as end:
+        main([str(argument) for argument in arguments])
+    return end.value.code
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    root = tmp_path_factory.mktemp("small")
+    (root / "small.toml").write_text(SMALL)
+    assert qse("study", root / "small.toml", "--out", root / "out", "--workers", 0) == 0
+    return root
+
+
+@pytest.fixture
+def copy(small, tmp_path):
+    return shutil.copytree(small / "out", tmp_path / "out")
+
+
+def test_results_are_those_of_evaluate(small):
+    table = load_results(small / "out")
+    expected = evaluate("QSE-Haar-v0", "random", episodes=3, seed=6, n_qubits=1, shots=400)
+    assert len(table) == 6
+    assert table[table.seed == 6].error.tolist() == expected.errors.tolist()
+
+
+def test_names_stay_text_and_the_page_needs_no_network(small):
+    page = (small / "out/report.html").read_text("utf-8")
+    assert "<h1>&lt;b&gt;x&lt;/b&gt;</h1>" in page
+    assert not re.search("<b>|<i>|<script|https?://", page)
+    assert set(re.findall('(?:src|href)="([^:]*):', page)) == {"data"}
+    assert (small / "out/figures/shots.pdf").read_bytes().startswith(b"%PDF")
+    for name in ("results.csv", "costs.csv"):
+        with (small / "out" / name).open(newline="") as file:
+            assert {row["agent"] for row in csv.DictReader(file)} == {"'=1+1 $<i>$"}
+
+
+def test_a_grown_study_runs_only_its_new_jobs(copy):
+    tally = run_study(
+        tomllib.loads(SMALL) | {"seeds": [5, 6, 7], "budgets": [4e2]}, copy, workers=0
+    )
+    assert (len(tally.kept), len(tally.ran)) == (2, 1)
+
+
+def test_a_damaged_result_is_named_and_redone(small, copy, capsys):
+    (path := next(copy.glob("jobs/*/result.json"))).write_text("{")
+    with pytest.raises(ValueError, match=path.parent.name):
+        load_results(copy)
+    assert len(load_results(copy, partial=True)) == 3
+    assert qse("report", copy) == 1
+    assert str(path) in capsys.readouterr().err
+    assert str(path) in (copy / "report.html").read_text("utf-8")
+    (copy / "study.json").write_text("{")
+    assert len(run_study(small / "small.toml", copy, workers=0).ran) == 1
+    assert load_results(copy).equals(load_results(small / "out"))
+
+
+def test_other_work_is_not_overwritten(small, copy, tmp_path):
+    with pytest.raises(FileExistsError, match="holds the study"):
+        run_study(tomllib.loads(SMALL) | {"name": "other"}, copy)
+    with pytest.raises(FileExistsError, match="holds no study"):
+        run_study(small / "small.toml", tmp_path)
+
+
+def test_a_dry_run_writes_nothing(small, tmp_path, capsys):
+    assert qse("study", small / "small.toml", "--out", tmp_path / "new", "--dry-run") == 0
+    assert capsys.readouterr().out.count("missing evaluate") == 2
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("instances", "instanses", "'instanses'. Did you mean 'instances'"),
+        ("[5, 6]", "[5, 5]", "seeds holds 5 twice"),
+        ("[400]", "[0]", "budgets must be at least 1"),
+        ("[400]", "[400", r"study\.toml: .* line"),
+        ("Haar", "Har", r"environments]] 1: id: Unknown"),
+        ("n_qubits = 1", "n_qubit = 1", r"environments]] 1 .* 'n_qubit'"),
+        ("n_qubits = 1", "n_qubits = [1, 40]", "40 qubits"),
+        ("n_qubits = 1", "shots = 5", "shots: .* budgets"),
+        ("n_qubits = 1", "depth = 2027-01-01", "1: depth"),
+        ("n_qubits = 1", "agents = ['es']", "entry of agents 'es'"),
+        ('"random"', '"rnadom"', r"agents]] 1 .* Did you mean 'random'"),
+        ('"random"', '"es"\noptions = { rat = 1 }', "option of es 'rat'"),
+        ('"random"', '"es"\ntrain = {}', "train: .* needs no training"),
+        ('"random"', '"ppo"\ntrain = { step = 9 }', "train: .* 'step'"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(tmp_path, capsys, old, new, cause):
+    (file := tmp_path / "study.toml").write_text(SMALL.replace(old, new))
+    assert qse("study", file, "--out", tmp_path / "out") == 2
+    assert re.search(cause, capsys.readouterr().err)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_failing_agent_stops_no_other_and_an_edit_makes_new_jobs(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (source := tmp_path / "study_agent.py").write_text("class A:\n def run(s, lab, rng): 1 / 0")
+    config = tomllib.loads(SMALL + '[[agents]]\nname = "study_agent:A"')
+    tally = run_study(config, tmp_path / "out", workers=0)
+    assert len(tally.ran) == 2
+    assert all("ZeroDivisionError" in message for message in tally.failed.values())
+    source.write_text("class A:\n def run(s, lab, rng): pass")
+    assert {job.id for job in make_plan(config).jobs} & {*tally.ran, *tally.failed} == {*tally.ran}
+
+
+@pytest.mark.parametrize("name", ["quick", "branches"])
+def test_the_shipped_studies_give_both_branches_the_same_tasks(name):
+    plan = make_plan(tomllib.loads((STUDIES / f"{name}.toml").read_text("utf-8")))
+    tasks = {"es": set(), "transformer": set()}
+    for job in plan.jobs:
+        arguments = dict(job.arguments)
+        if arguments.get("agent") in tasks:
+            del arguments["options"]
+            tasks[arguments.pop("agent")].add(json.dumps(arguments))
+    assert tasks["es"] == tasks["transformer"] != set()
+
+
+def test_both_branches_fill_all_four_panels(tmp_path):
+    (tmp_path / "study.toml").write_text(BRANCHES)
+    assert (
+        qse("study", tmp_path / "study.toml", "--out", out := tmp_path / "out", "--workers", 0) == 0
+    )
+    assert re.findall(r"<h2>(\d)", (out / "report.html").read_text("utf-8")) == list("1234")
+    results = Results(out)
+    assert (results.costs().training_shots > 0).tolist() == [False, True, False, True, False]
+    for cell in results.cells[:4]:
+        assert np.all(summary.gradient_noise(cell).variance >= 0)
+        assert summary.samples_generations(cell) == (cell.agent == "es")

@@ -46,10 +46,6 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**32))
-
-
 class Gaussian:
     """A Gaussian with one σ for each angle, sampled in mirrored pairs."""
 
@@ -109,7 +105,7 @@ class UnpairedGaussian(Gaussian):
     family: Any = distributions.SeparableGaussian
 
     def ask(self) -> np.ndarray:
-        generator = torch.Generator().manual_seed(_seed(self.rng))
+        generator = torch.Generator().manual_seed(int(self.rng.integers(2**32)))
         self.distribution.sample(out=torch.from_numpy(self.samples), generator=generator)
         return self.samples
 
@@ -215,7 +211,7 @@ class CovarianceAdaptation:
                 solution_length=len(centre),
                 initial_bounds=(-1, 1),
                 dtype=torch.float64,
-                seed=_seed(rng),
+                seed=0,  # For a first population that is never used.
             )
             self._cmaes = _SteppedCMAES(
                 problem, center_init=centre.copy(), stdev_init=sigma, popsize=population, **settings
@@ -236,7 +232,13 @@ class CovarianceAdaptation:
         return factor @ factor.T
 
     def rescale(self, factor: float) -> None:
-        self._cmaes.sigma = self._cmaes.sigma * factor
+        cmaes = self._cmaes
+        # Only σ·A matters, and over a long run the two would drift apart until they overflow.
+        size = float(cmaes.A[0, 0])
+        if not 1e-3 < size < 1e3:
+            cmaes.A, cmaes.C, cmaes.p_c = cmaes.A / size, cmaes.C / size**2, cmaes.p_c / size
+            factor *= size
+        cmaes.sigma = cmaes.sigma * factor
 
     def ask(self) -> np.ndarray:
         shape = self._cmaes.popsize, len(self.centre)

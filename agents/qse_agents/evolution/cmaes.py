@@ -29,11 +29,13 @@ class CMAES(Banded):
         if not isinstance(self.mirrored, bool):
             raise ValueError(f"mirrored must be true or false, got {self.mirrored!r}.")
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import CovarianceAdaptation
 
         search = CovarianceAdaptation(
-            pace.lab.brief.start,
+            centre,
             sigma,
             pace.size,
             rng,

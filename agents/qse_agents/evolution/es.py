@@ -34,10 +34,12 @@ class ES(Banded):
         d = pace.lab.brief.n_angles
         return min(self.rate * d, self.trust * pace.size * pace.runs / d)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import Gaussian
 
-        search = Gaussian(pace.lab.brief.start, sigma, pace.size, rng)
+        search = Gaussian(centre, sigma, pace.size, rng)
 
         def update(scores: np.ndarray) -> None:
             search.follow(normalised(scores), self.eta(pace) / (pace.size // 2), 0)

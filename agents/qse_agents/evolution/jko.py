@@ -48,11 +48,13 @@ class JKO(ES):
         checks.real("temperature", self.temperature, 0, 1e3)
         checks.real("anisotropy", self.anisotropy, 1, 1e3)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import FullGaussian
 
-        search = FullGaussian(pace.lab.brief.start, sigma, pace.size, rng)
-        d = pace.lab.brief.n_angles
+        search = FullGaussian(centre, sigma, pace.size, rng)
+        d = len(centre)
         curvature = np.zeros((d, d))  # σ² times the Hessian, which stays alike as σ falls.
 
         def update(scores: np.ndarray) -> None:
@@ -62,7 +64,7 @@ class JKO(ES):
             seen = variance * whitening.T @ sums["M"] @ whitening
             curvature[:] += self.hessian_rate * (seen - curvature)
             values, axes = np.linalg.eigh(curvature)
-            centre, covariance = proximal_step(
+            moved, covariance = proximal_step(
                 search.centre,
                 covariance,
                 eta * variance * whitening.T @ sums["d"],
@@ -71,6 +73,6 @@ class JKO(ES):
             variances, axes = np.linalg.eigh(covariance)
             heat = eta * variance * self.temperature / d
             lengths = np.sqrt(entropy_step(variances.clip(0), heat))
-            search.reshape(centre, axes, lengths.clip(lengths.max() / self.anisotropy))
+            search.reshape(moved, axes, lengths.clip(lengths.max() / self.anisotropy))
 
         return search, update

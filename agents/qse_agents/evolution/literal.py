@@ -22,10 +22,12 @@ class LiteralES(Strategy):
         super().__post_init__()
         checks.real("rate", self.rate, 0, 1e3)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import UnpairedGaussian
 
-        search = UnpairedGaussian(pace.lab.brief.start, sigma, pace.size, rng)
+        search = UnpairedGaussian(centre, sigma, pace.size, rng)
 
         def update(scores: np.ndarray) -> None:
             # EvoTorch's own gradient would subtract the mean count, which this rule does not.

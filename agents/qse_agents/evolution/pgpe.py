@@ -26,11 +26,13 @@ class PGPE(Banded):
         checks.real("momentum", self.momentum, 0, 1)
         checks.real("sigma_rate", self.sigma_rate, 0, 10)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import Gaussian, Momentum
 
-        search = Gaussian(pace.lab.brief.start, sigma, pace.size, rng)
-        momentum = Momentum(pace.lab.brief.n_angles, self.momentum)
+        search = Gaussian(centre, sigma, pace.size, rng)
+        momentum = Momentum(len(centre), self.momentum)
 
         def update(scores: np.ndarray) -> None:
             sums, sigmas = search.gradients(centred_ranks(scores)), search.sigma

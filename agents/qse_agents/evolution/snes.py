@@ -23,11 +23,13 @@ class SNES(Banded):
         checks.real("rate", self.rate, 0, 10)
         checks.real("sigma_rate", self.sigma_rate, 0, 2)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import NaturalGaussian
 
-        search = NaturalGaussian(pace.lab.brief.start, sigma, pace.size, rng)
-        d = pace.lab.brief.n_angles
+        search = NaturalGaussian(centre, sigma, pace.size, rng)
+        d = len(centre)
         sigma_rate = self.sigma_rate * (3 + math.log(d)) / (5 * math.sqrt(d))
 
         def update(scores: np.ndarray) -> None:

@@ -13,6 +13,8 @@ from qse_gym import checks
 from qse_gym.envs.lab import Lab
 
 MAX_POPULATION = 256  # Unless `population` asks for more.
+_CHECK_EVERY = 16  # Generations.
+_FLAT = 1e-6  # The least variance over the largest, at which a search starts again from a ball.
 
 
 class Generation(NamedTuple):
@@ -71,34 +73,40 @@ class Strategy(Paced, ABC):
             raise TypeError(f"observer must be a function of a Generation, got {self.observer!r}.")
 
     @abstractmethod
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
-        """A search of `pace.size` probes around the task's start, and the rule that moves it."""
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
+        """A search of `pace.size` probes around `centre`, and the rule that moves it."""
 
     def next_radius(self, radius: float, pace: Pace) -> float:
         """The radius of the next generation, given the one that the update left."""
         return radius
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
-        d, width = lab.brief.n_angles, lab.brief.width
+        brief, d = lab.brief, lab.brief.n_angles
         size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
         numbers = d * (3 * size + 12) * d if self.full_covariance else 8 * size * d
         checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
         from qse_agents.evolution import bridge
 
-        pace = Pace(self, lab, size)
+        pace, unit = Pace(self, lab, size), brief.width / math.sqrt(d)  # σ at radius 1.
         with bridge.one_thread():
-            search, update = self.begin(pace, self.radius * width / math.sqrt(d), rng)
+            search, update = self.begin(pace, brief.start, self.radius * unit, rng)
             while lab.shots_left:
                 probes = search.ask()
                 scores = pace.measure(probes)
-                if self.observer:
+                if self.observer is not None:
                     seen = search.centre, search.sigma, search.covariance, probes, scores
                     copies = (None if array is None else array.copy() for array in seen)
                     self.observer(Generation._make([*copies, pace.runs, lab.shots_used]))
                 if scores.min() < scores.max():  # Equal scores point nowhere.
                     update(scores)
-                radius = math.hypot(*search.sigma) / width
-                search.rescale(self.next_radius(radius, pace) / radius)
+                radius = float(np.linalg.norm(search.sigma)) / brief.width
+                wanted = self.next_radius(radius, pace)
+                if pace.rounds % _CHECK_EVERY == 0 and _is_flat(search):
+                    search, update = self.begin(pace, search.centre, wanted * unit, rng)
+                else:
+                    search.rescale(wanted / radius)
                 pace.submit(search.centre)
 
 
@@ -118,3 +126,10 @@ class Banded(Strategy):
         """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
         cooled = min(1, self.cooling * pace.lab.brief.n_angles**2 / pace.lab.shots_used) ** 0.25
         return min(max(radius, math.sqrt(self.floor * pace.loss)), self.radius * cooled)
+
+
+def _is_flat(search: Search) -> bool:
+    """Noise, and angles that change nothing, stretch a Gaussian until it loses a direction."""
+    covariance = search.covariance
+    variances = search.sigma**2 if covariance is None else np.linalg.eigvalsh(covariance)
+    return bool(variances.min() < _FLAT * variances.max())

@@ -26,10 +26,12 @@ class XNES(Banded):
         checks.real("rate", self.rate, 0, 10)
         checks.real("covariance_rate", self.covariance_rate, 0, 2)
 
-    def begin(self, pace: Pace, sigma: float, rng: np.random.Generator) -> tuple[Search, Update]:
+    def begin(
+        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+    ) -> tuple[Search, Update]:
         from qse_agents.evolution.bridge import FullGaussian
 
-        search = FullGaussian(pace.lab.brief.start, sigma, pace.size, rng)
-        d = pace.lab.brief.n_angles
+        search = FullGaussian(centre, sigma, pace.size, rng)
+        d = len(centre)
         covariance_rate = self.covariance_rate * 0.6 * (3 + math.log(d)) / d**1.5
         return search, lambda scores: search.follow(utilities(scores), self.rate, covariance_rate)

@@ -1,0 +1,138 @@
+"""Every agent's seconds an episode, and `es` and `cmaes` beside EvoTorch and pycma on Qulacs.
+
+Each peer optimiser keeps its default settings and meets the same hidden states, ansatz and shots.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import cma
+import numpy as np
+import qulacs
+import torch
+from evotorch import Problem
+from evotorch.algorithms import SNES
+
+from benchmarks.timing import Row
+from qse_agents import evaluate
+from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_gym.envs.lab import BudgetSpent, Referee
+from qse_gym.physics.streams import episode_seeds
+
+SEED = 2027
+SIGMA = 0.3  # Radians: the peers' first σ.
+CASES = [
+    ("QSE-GHZ-v0", {"n_qubits": 3, "shots": 10**5}),
+    ("QSE-Haar-v0", {"n_qubits": 3, "shots": 10**6}),
+    ("QSE-GHZ-v0", {"n_qubits": 8, "shots": 10**6}),
+]
+
+
+class QulacsLab:
+    """The referee's instance `seed` on a parametric Qulacs circuit, with geometric counts."""
+
+    def __init__(self, referee: Referee, seed: int) -> None:
+        self.brief = referee.open(seed).brief
+        gates = self.brief.model.gates
+        self.circuit = qulacs.ParametricQuantumCircuit(gates.n_qubits)
+        self.trained = [gate for gate in gates.gates if gate.parameter is not None]
+        for gate in gates.gates:
+            name = {"cx": "CNOT"}.get(gate.name, gate.name.upper())
+            if gate.parameter is None:  # These circuits have no fixed rotations.
+                getattr(self.circuit, f"add_{name}_gate")(*gate.qubits)
+            else:
+                getattr(self.circuit, f"add_parametric_{name}_gate")(*gate.qubits, 0)
+        self.target, self.state = (qulacs.QuantumState(gates.n_qubits) for _ in range(2))
+        self.target.load(referee.task.targets[0])
+        self.rng, self.shots_left = np.random.default_rng(seed), self.brief.shots
+
+    def infidelity(self, angles: np.ndarray) -> float:
+        values = angles.tolist()
+        for index, gate in enumerate(self.trained):  # Qulacs turns the other way.
+            self.circuit.set_parameter(index, -gate.angle * values[gate.parameter])
+        self.state.load(self.target)
+        self.circuit.update_quantum_state(self.state)
+        return max(1 - abs(self.state.get_amplitude(0)) ** 2, 1e-15)
+
+    def mean_counts(self, probes: np.ndarray) -> np.ndarray:
+        failure = np.array([self.infidelity(angles) for angles in probes])
+        shots = self.rng.geometric(failure[:, None], (len(probes), self.brief.runs))
+        self.shots_left -= shots.sum()
+        if self.shots_left < 0:
+            raise BudgetSpent
+        return shots.mean(axis=1) - 1
+
+
+def evotorch_snes(lab: QulacsLab, seed: int) -> np.ndarray:
+    problem = Problem(
+        "max",
+        lambda probes: torch.from_numpy(lab.mean_counts(probes.numpy())),
+        solution_length=lab.brief.n_angles,
+        initial_bounds=(-1, 1),
+        dtype=torch.float64,
+        vectorized=True,
+        seed=seed,
+    )
+    searcher = SNES(problem, center_init=lab.brief.start.copy(), stdev_init=SIGMA)
+    with suppress(BudgetSpent):
+        while True:
+            searcher.step()
+    return searcher.status["center"].numpy()
+
+
+def pycma(lab: QulacsLab, seed: int) -> np.ndarray:
+    searcher = cma.CMAEvolutionStrategy(lab.brief.start, SIGMA, {"seed": seed, "verbose": -9})
+    with suppress(BudgetSpent):
+        while True:
+            probes = searcher.ask()
+            searcher.tell(probes, (-lab.mean_counts(np.array(probes))).tolist())
+    return searcher.mean
+
+
+PEERS = {"es": ("EvoTorch SNES on Qulacs", evotorch_snes), "cmaes": ("pycma on Qulacs", pycma)}
+
+
+def ours(agent: str, env_id: str, keywords: dict[str, Any], episodes: int) -> float:
+    return evaluate(env_id, agent, episodes=episodes, seed=SEED, **keywords).median
+
+
+def theirs(solve: Callable, env_id: str, keywords: dict[str, Any], episodes: int) -> float:
+    referee, errors = Referee(env_id, **keywords), []
+    for index, seed in enumerate(episode_seeds(SEED, episodes)):
+        lab = QulacsLab(referee, seed)
+        angles = np.array(solve(lab, index + 1))
+        errors.append(lab.infidelity(angles))
+        if not math.isclose(
+            errors[-1], referee.task.error(np.array([0]), angles[None])[0], abs_tol=1e-9
+        ):
+            raise RuntimeError("Qulacs and qse-gym disagree about the circuit.")
+    return float(np.median(errors))
+
+
+def timed(play: Callable[[int], float], episodes: int) -> tuple[float, float]:
+    """CPU seconds an episode after one to warm up, and the median error."""
+    play(1)
+    start = time.process_time()
+    median = play(episodes)
+    return (time.process_time() - start) / episodes, median
+
+
+def run(quick: bool) -> Iterator[Row]:
+    logging.getLogger("evotorch").setLevel(logging.WARNING)
+    episodes = 3 if quick else 10
+    for env_id, keywords in CASES[:1] if quick else CASES:
+        task = f"{env_id}, {keywords['n_qubits']} qubits, {keywords['shots']:,} shots"
+        for agent, (peer, solve) in PEERS.items():
+            cost, error = timed(partial(ours, agent, env_id, keywords), episodes)
+            peer_cost, peer_error = timed(partial(theirs, solve, env_id, keywords), episodes)
+            yield Row(f"`{agent}`, an episode of {task}", cost, {peer: peer_cost}, target=2)
+            yield Row(f"`{agent}`, its median infidelity", error, {peer: peer_error}, 2, unit="")
+    for agent in ("es", "cmaes", "spsa") if quick else (*OPTIMISERS, *POLICIES):
+        count = 100 if agent in POLICIES else episodes  # Policies play in batches.
+        cost, _ = timed(partial(ours, agent, "QSE-GHZ-v0", {}), count)
+        yield Row(f"`{agent}`, an episode of the default QSE-GHZ-v0, over {count}", cost)

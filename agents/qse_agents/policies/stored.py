@@ -20,7 +20,12 @@ from qse_gym.tasks.base import Brief
 
 RECORD, WEIGHTS = "policy.json", "policy.safetensors"
 FORMAT = 1
-_OWN_KEYWORDS = ("control", "runs_per_step", "population")  # Part of the policy, not of the task.
+_OWN_KEYWORDS = (
+    "control",
+    "runs_per_step",
+    "population",
+    "averaging",
+)  # Part of the policy, not of the task.
 _TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
 
 

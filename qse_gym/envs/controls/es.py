@@ -18,15 +18,22 @@ SMOOTHING = 0.3  # The weight of a generation in the level and in the agreement.
 class ESControl(Control):
     """Action: log σ and log η of one generation of `population` antithetic Gaussian probes.
 
-    The estimate moves by η·σ·mean[(C - C̄)·ε / (C̄ + 1)]. The action sets σ·√d, so that it means
-    the same at any size.
+    The centre moves by η·σ·mean[(C - C̄)·ε / (C̄ + 1)]. The action sets σ·√d, so that it means
+    the same at any size. The estimate is a running mean of the centre over the latest share
+    `averaging` of the shots; 0 makes it the centre.
 
     Observation, of the same length at any size: the summary, which ends with the log of the share
     of the measured loss that σ explains, and the running cosine between consecutive moves × √d.
     """
 
     def __init__(
-        self, brief: Brief, size: int, streams: np.ndarray, *, population: int | None = None
+        self,
+        brief: Brief,
+        size: int,
+        streams: np.ndarray,
+        *,
+        population: int | None = None,
+        averaging: float | None = None,
     ) -> None:
         d = brief.n_angles
         population = checks.whole("population", d + d % 2 if population is None else population, 2)
@@ -36,16 +43,22 @@ class ESControl(Control):
         checks.require_memory(needed, f"{size:,} generations of {population:,} probes")
         super().__init__(brief, size, streams, 2, SUMMARY)
         self.pairs = population // 2
+        default = (
+            0.2 if brief.kind == "state" else 0.0
+        )  # Other budgets last only a few generations.
+        self.averaging = checks.real("averaging", default if averaging is None else averaging, 0, 1)
+        self.centre = self.estimate.copy()
         self.direction = np.zeros((size, d))  # Of the last move.
 
     def reset(self, rows: np.ndarray) -> None:
         super().reset(rows)
+        self.centre[rows] = self.brief.start
         self.direction[rows] = 0
 
     def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         d = self.brief.n_angles
         noise = normals(self.streams, rows, self.pairs * d).reshape(-1, self.pairs, d)
-        probes, self._chosen = _propose(rows, actions, noise, self.estimate, self.brief.width)
+        probes, self._chosen = _propose(rows, actions, noise, self.centre, self.brief.width)
         return probes
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
@@ -56,11 +69,13 @@ class ESControl(Control):
             readings.shots,
             used,
             *self._chosen,
+            self.centre,
             self.estimate,
             self.direction,
             self.level,
             self.observation,
             self.brief.shots,
+            self.averaging,
         )
 
 
@@ -71,7 +86,7 @@ def _between(low: float, high: float, action: float) -> float:
 
 @njit(cache=True)
 def _propose(
-    rows: np.ndarray, actions: np.ndarray, noise: np.ndarray, estimate: np.ndarray, width: float
+    rows: np.ndarray, actions: np.ndarray, noise: np.ndarray, centre: np.ndarray, width: float
 ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """The probes, and for `_observe` the offsets σ·ε (scaled in place), the radii and the rates."""
     count, pairs, d = noise.shape
@@ -83,8 +98,8 @@ def _propose(
         for k in range(pairs):
             for j in range(d):
                 noise[i, k, j] *= sigma
-                probes[i, 2 * k, j] = estimate[row, j] + noise[i, k, j]
-                probes[i, 2 * k + 1, j] = estimate[row, j] - noise[i, k, j]
+                probes[i, 2 * k, j] = centre[row, j] + noise[i, k, j]
+                probes[i, 2 * k + 1, j] = centre[row, j] - noise[i, k, j]
     return probes, (noise, radii, rates)
 
 
@@ -98,11 +113,13 @@ def _observe(
     offsets: np.ndarray,
     radii: np.ndarray,
     rates: np.ndarray,
+    centre: np.ndarray,
     estimate: np.ndarray,
     direction: np.ndarray,
     level: np.ndarray,
     observation: np.ndarray,
     budget: int,
+    averaging: float,
 ) -> np.ndarray:
     count, pairs, d = offsets.shape
     changes, move = np.empty(count), np.empty(d)
@@ -121,8 +138,10 @@ def _observe(
         for j in range(d):
             length += move[j] ** 2
         length = math.sqrt(length)
+        pull = spent / max(spent, averaging * used[row], 1)
         for j in range(d):
-            estimate[row, j] += rates[i] * move[j] / (2 * pairs * (mean + 1))
+            centre[row, j] += rates[i] * move[j] / (2 * pairs * (mean + 1))
+            estimate[row, j] += pull * (centre[row, j] - estimate[row, j])
             cosine += direction[row, j] * move[j] / length
             direction[row, j] = move[j] / length
         observation[row, -2] = (2 * math.log(radii[i]) + level[row]) / 3

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from qse_agents.agent import Agent as Agent
     from qse_agents.agent import PolicyAgent as PolicyAgent
     from qse_agents.policies.training import train as train
+    from qse_agents.study.conduct import run_study as run_study
+    from qse_agents.study.results import load_results as load_results
     from qse_agents.tomography.device import estimate as estimate
     from qse_agents.tomography.result import Estimate as Estimate
     from qse_agents.tomography.rounds import Tomography as Tomography
-    from qse_agents.study.conduct import run_study as run_study
-    from qse_agents.study.results import load_results as load_results
     from qse_agents.trials import evaluate as evaluate
     from qse_agents.zoo import make_agent as make_agent
 

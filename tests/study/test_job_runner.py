@@ -2,6 +2,7 @@ import errno
 import importlib
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -139,3 +140,14 @@ def alive(process):
 def test_a_malformed_ray_address_is_refused(sample, store):
     with pytest.raises(ValueError, match="HOST:PORT"):
         run_jobs(sample.chains(1), store, ray="local")
+
+
+def test_a_ray_cluster_that_loses_a_node_gives_the_same_results(sample, store):
+    inside = ["unshare", "--map-root-user", "--net", sys.executable]
+    probe = [*inside, "-c", "import socket; assert len(socket.if_nameindex()) == 1"]
+    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("no network namespace with only loopback can be made here")
+    command = [*inside, HERE / "ray_cluster.py", store.root]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert "Lost a node" in run.stdout, run.stderr
+    assert [store.value(job) for job in sample.chains(6, 0.3)] == sample.expected(6)

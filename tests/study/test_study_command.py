@@ -32,14 +32,18 @@ n_qubits = 1
 BRANCHES = """
 budgets = [400]
 instances = 2
-agents = [
-    { name = "es" },
-    { name = "ppo", options = { n_envs = 4, n_steps = 8, batch_size = 32 }, train = { steps = 64 } },
-]
 environments = [
     { id = "QSE-Haar-v0", n_qubits = [1, 2], diagnostics = 1 },
     { id = "QSE-Haar-v0", n_qubits = 1, noise = { drift = 1e-3 }, agents = ["es"] },
 ]
+
+[[agents]]
+name = "es"
+
+[[agents]]
+name = "recurrent-ppo"
+options = { n_envs = 4, n_steps = 8, batch_size = 32 }
+train = { steps = 64, max_steps = 5 }
 """
 
 
@@ -164,9 +168,8 @@ def test_the_shipped_studies_give_both_branches_the_same_tasks(name):
 
 def test_both_branches_fill_all_four_panels(tmp_path):
     (tmp_path / "study.toml").write_text(BRANCHES)
-    assert (
-        qse("study", tmp_path / "study.toml", "--out", out := tmp_path / "out", "--workers", 0) == 0
-    )
+    out = tmp_path / "out"
+    assert qse("study", tmp_path / "study.toml", "--out", out, "--workers", 0) == 0
     assert re.findall(r"<h2>(\d)", (out / "report.html").read_text("utf-8")) == list("1234")
     results = Results(out)
     assert (results.costs().training_shots > 0).tolist() == [False, True, False, True, False]

@@ -6,7 +6,7 @@ from qse_gym import checks
 from qse_gym.envs.lab import Lab
 from qse_gym.physics.phase import Probe
 
-_POINTS = 257
+_POINTS = 129
 _EXCLUDED = 30.0  # A phase this far below the best log-likelihood leaves the grid.
 
 
@@ -17,7 +17,7 @@ class PhaseMLE:
     alone could not tell on which side the phase lies.
     """
 
-    def __init__(self, growth: float = 0.3) -> None:
+    def __init__(self, growth: float = 1.0) -> None:
         self.growth = checks.real("growth", growth, 0.01, 100)
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:

@@ -15,6 +15,7 @@ Options = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="KEY=VALUE", help="A hyperparameter. Repeatable."),
 ]
+_RESERVED = ("seed", "episodes", "options", "progress", "out", "steps", "callback", "tensorboard")
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
@@ -27,6 +28,8 @@ def parse_pairs(pairs: Iterable[str] | None) -> dict[str, Any]:
             raise ValueError(f"Expected KEY=VALUE, got {pair!r}.")
         outer, dot, inner = key.strip().partition(".")
         value = _value(text.strip())
+        if outer in _RESERVED:
+            raise ValueError(f"{outer} cannot be given as KEY=VALUE; see --help for its own flag.")
         values[outer] = {**values.get(outer, {}), inner: value} if dot else value
     return values
 

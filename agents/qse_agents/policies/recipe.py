@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from qse_agents.policies.network import Shape
 
 
+_RANGES: dict[str, Any] = {
+    **dict.fromkeys(("n_envs", "n_steps", "n_epochs", "horizon"), (checks.whole, 1, 10**6)),
+    **dict.fromkeys(("batch_size", "popsize"), (checks.whole, 2, 10**7)),
+    **dict.fromkeys(("hidden", "history"), (checks.whole, 1, 2048)),
+    **dict.fromkeys(("gamma", "gae_lambda", "clip_range", "learning_rate"), (checks.real, 0, 1)),
+    **dict.fromkeys(("ent_coef", "vf_coef", "sigma"), (checks.real, 0, 100)),
+    "log_std": (checks.real, -10, 2),
+}
+
+
 @dataclass(frozen=True)
 class Recipe:
     algorithm: str
@@ -48,7 +58,14 @@ class Recipe:
         values = preset("train/defaults", *tables) | preset(f"train/{algorithm}", *tables)
         defaults = values.pop("keywords")
         checks.require_keywords(options or (), values, f"option of {algorithm}")
+        if any(keywords.get(key) for key in ("reward", "noise", "backend")):
+            # A check would replace that reward, advance a drift, or spend a device's shots.
+            values["check_runs"] = 0
         values |= options or {}
+        for name, (check, *bounds) in _RANGES.items():
+            if name in values:
+                values[name] = check(name, values[name], *bounds)
+        checks.one_of("memory", values["memory"], ("none", "lstm", "attention"))
         preset_steps = values.pop("steps")
         steps = checks.whole("steps", preset_steps if steps is None else steps)
         seed = checks.whole("seed", seed, 0, 2**53)

@@ -109,8 +109,9 @@ class _Run(BaseCallback):
         super().__init__()
         self.recipe, self.before, self.out, self.progress = recipe, record, out, progress
         options = recipe.options
-        check_runs = 0 if "reward" in recipe.keywords else options["check_runs"]
-        self.envs = TrainingEnv(recipe.env_id, options["n_envs"], check_runs, **recipe.keywords)
+        self.envs = TrainingEnv(
+            recipe.env_id, options["n_envs"], options["check_runs"], **recipe.keywords
+        )
         frames = self.envs.num_envs * options.get("n_steps", 1) * options["history"]
         checks.require_memory(16 * frames * self.envs.core.observation.shape[1], "The rollout")
         module = import_module(f"{__package__}.{LEARNERS.get(options['method'], 'actor_critic')}")

@@ -8,7 +8,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from qse_gym import checks
 from qse_gym.physics.counts import ENDLESS
-from qse_gym.physics.streams import bits
 from qse_gym.sb3 import QSEVecEnv
 from qse_gym.tasks.base import Meter
 
@@ -51,7 +50,7 @@ class TrainingEnv(QSEVecEnv):
         self._shots += int(self.core.meter.used[rows].sum())
         super()._restart(rows)
         if self.check_runs:
-            self._checker.streams[rows] = [bits(self.core.meter.streams, row) for row in rows]
+            self._checker.streams[rows] = ~self.core.meter.streams[rows]  # A stream of its own.
             self._potential[rows] = self._check(rows)
 
     def _check(self, rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,167 @@
+import csv
+import json
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+
+from qse_agents import evaluate, train
+from qse_agents.policies import checkpoint
+from qse_agents.policies.player import Player
+from qse_agents.policies.stored import StoredPolicy
+from qse_agents.policies.training_env import TrainingEnv
+
+GHZ = "QSE-GHZ-v0"
+SMALL = {"n_envs": 8, "n_steps": 8}
+TINY = {
+    "ppo": SMALL | {"batch_size": 32},
+    "a2c": SMALL,
+    "reinforce": SMALL,
+    "recurrent-ppo": SMALL | {"batch_size": 32},
+    "transformer": SMALL | {"batch_size": 32},
+    "rl-es": SMALL | {"batch_size": 32},
+    "es-policy": {"n_envs": 8, "popsize": 4, "horizon": 8},
+}
+
+
+def tiny(algorithm, out, **keywords):
+    keywords = {"steps": 128, "shots": 300} | keywords
+    return train(algorithm, GHZ, out=out, options=TINY[algorithm], **keywords)
+
+
+def weights(policy):
+    return checkpoint.read_tensors(policy.folder / "policy.safetensors")[0]
+
+
+class Spy(BaseCallback):
+    """Keeps the learner, and presses Ctrl-C after `stop` steps."""
+
+    def __init__(self, stop=np.inf):
+        super().__init__()
+        self.stop = stop
+
+    def _on_step(self):
+        if self.num_timesteps >= self.stop:
+            raise KeyboardInterrupt
+        return True
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "control"),
+    [(a, c) for a in TINY for c in (["es"] if a == "rl-es" else ["guided", "angles"])],
+)
+def test_training_changes_the_weights_and_the_policy_plays(algorithm, control, tmp_path):
+    policy = tiny(algorithm, tmp_path, control=control)
+    assert weights(policy)["skip.weight"].abs().max() > 0  # It starts at zero.
+    result = evaluate(GHZ, tmp_path, episodes=2, shots=300)
+    assert [episode.shots_used for episode in result.episodes] == [300, 300]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "curve.csv",
+        "curve.png",
+        "policy.json",
+        "policy.safetensors",
+    }
+
+
+def test_a_short_training_learns(tmp_path):
+    train("a2c", GHZ, out=tmp_path, steps=120_000)
+    assert evaluate(GHZ, tmp_path, episodes=20, seed=2027).median < 3e-3  # It starts near 0.27.
+    with (tmp_path / "curve.csv").open() as file:
+        shots = [int(row["shots"]) for row in csv.DictReader(file)]
+    assert shots and shots == sorted(shots)
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "recurrent-ppo"])
+def test_the_stored_policy_acts_as_the_learner_did(algorithm, tmp_path):
+    spy = Spy()
+    policy = tiny(algorithm, tmp_path, callback=spy)
+    env = gym.make(GHZ)
+    player = policy.fitted(GHZ, env.unwrapped.brief, {}).policy
+    assert isinstance(player, Player)
+    observation, ours, theirs = env.reset(seed=1)[0], None, None
+    for _ in range(6):
+        expected, theirs = spy.model.predict(observation, theirs, deterministic=True)
+        actions, ours = player.predict(observation[None], ours)
+        np.testing.assert_allclose(actions[0], expected, atol=1e-6)
+        observation = env.step(expected)[0]
+
+
+def test_a_seed_reproduces_training_and_leaves_global_state_alone(tmp_path):
+    before, legacy = torch.get_rng_state(), np.random.get_bit_generator()
+    first, again = (weights(tiny("ppo", tmp_path / name, seed=3)) for name in "ab")
+    other = weights(tiny("ppo", tmp_path / "c", seed=4))
+    assert all(torch.equal(first[name], again[name]) for name in first)
+    assert not torch.equal(first["skip.weight"], other["skip.weight"])
+    assert torch.equal(before, torch.get_rng_state())
+    assert legacy is np.random.get_bit_generator()
+
+
+def test_ctrl_c_keeps_a_checkpoint_that_the_same_call_resumes(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        tiny("ppo", tmp_path, steps=256, callback=Spy(stop=136))
+    stopped = checkpoint.read(tmp_path)
+    with pytest.raises(ValueError, match="unfinished"):
+        StoredPolicy(tmp_path)
+    with pytest.raises(FileExistsError, match="resume it with: qse train ppo"):
+        tiny("ppo", tmp_path, seed=1)
+    spy = Spy()
+    record = tiny("ppo", tmp_path, steps=256, callback=spy).record
+    assert stopped["steps_done"] == 136
+    assert spy.n_calls * 8 == record["steps_done"] - 136 == 128
+    assert record["shots"] > stopped["shots"]
+    adam = next(iter(spy.model.policy.optimizer.state.values()))
+    assert adam["step"] == 4 * 8  # Two rollouts before the stop and two after, of 8 updates each.
+
+
+def test_nothing_is_overwritten(tmp_path):
+    tiny("a2c", tmp_path / "done")
+    with pytest.raises(FileExistsError, match="already holds"):
+        tiny("a2c", tmp_path / "done")
+    with pytest.raises(FileExistsError, match="already exists"):
+        tiny("a2c", tmp_path)
+
+
+def test_tensorboard_logs_on_request(tmp_path):
+    tiny("ppo", tmp_path, tensorboard=True)
+    assert next((tmp_path / "tensorboard").iterdir()).stat().st_size > 100
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"options": {"gama": 0.9}}, "Did you mean 'gamma'"),
+        ({"options": {"gamma": 7}}, "gamma"),
+        ({"options": {"n_envs": 0}}, "n_envs"),
+        ({"n_qbits": 2}, "Did you mean 'n_qubits'"),
+        ({"steps": 0}, "steps"),
+    ],
+)
+def test_bad_input_is_refused_before_a_folder_is_made(keywords, message, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=message):
+        train("ppo", GHZ, out=tmp_path / "out", **keywords)
+    assert not (tmp_path / "out").exists()
+
+
+def test_damaged_and_newer_files_are_named(tmp_path):
+    tiny("a2c", tmp_path)
+    (tmp_path / "policy.safetensors").write_bytes(pickle.dumps({"weights": 1}))
+    with pytest.raises(ValueError, match=r"policy\.safetensors is damaged"):
+        evaluate(GHZ, tmp_path, episodes=1)
+    record = json.loads((tmp_path / "policy.json").read_text())
+    (tmp_path / "policy.json").write_text(json.dumps(record | {"format_version": 99}))
+    with pytest.raises(ValueError, match="format version 99"):
+        StoredPolicy(tmp_path)
+
+
+def test_check_shots_are_counted_and_leave_the_episode_alone():
+    checked, plain = TrainingEnv(GHZ, 4, 16), TrainingEnv(GHZ, 4, 0)
+    seen = []
+    for envs in (checked, plain):
+        envs.seed(0)
+        envs.reset()
+        seen.append([envs.step(np.zeros((4, 11)))[0] for _ in range(5)])
+    np.testing.assert_array_equal(*seen)
+    assert checked.shots >= plain.shots + 4 * 6 * 16

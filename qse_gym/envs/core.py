@@ -149,6 +149,8 @@ def _ends(
         steps[row] += 1
         terminated[i] = used[row] >= budget
         truncated[i] = steps[row] >= max_steps and not terminated[i]
-        censored[i] = complete[i, -1] < 1
+        censored[i] = False
+        for share in complete[i]:
+            censored[i] |= share < 1
         any_done |= terminated[i] or truncated[i]
     return terminated, truncated, censored, any_done

@@ -9,7 +9,10 @@ from qse_gym.envs.core import Episodes
 
 RENDER_METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}
 _FIRST = np.zeros(1, np.int64)
-_FIGURE: dict[str, Any] = {"figsize": (12, 3.6), "dpi": 80, "layout": "constrained"}
+_FIGURE: dict[str, Any] = {"figsize": (12, 3.6), "dpi": 80}
+# Fixed, so that the panels stand still in a film.
+_PANELS = {"left": 0.06, "right": 0.975, "bottom": 0.18, "top": 0.9, "wspace": 0.27}
+_MOST_BARS = 40
 
 
 class Viewer:
@@ -51,22 +54,38 @@ class Viewer:
         return np.asarray(self._figure.canvas.buffer_rgba())[..., :3].copy()
 
     def _draw(self) -> None:
-        task, budget = self.core.task, self.core.brief.shots
         self._figure.clear()
-        instance, counts, progress = self._figure.subplots(1, 3)
-        task.draw(instance, 0, self.core.control.estimate[0])
-        counts.bar(np.arange(1, len(self.counts) + 1), self.counts)
-        counts.set(title=f"Counts of step {len(self.history) - 1}", ylabel="count")
-        counts.xaxis.get_major_locator().set_params(integer=True)
+        instance, counts, progress = self._figure.subplots(1, 3, gridspec_kw=_PANELS)
+        self.core.task.draw(instance, 0, self.core.control.estimate[0])
+        self._draw_counts(counts)
+        self._draw_progress(progress)
+
+    def _draw_counts(self, axes: Any) -> None:
+        size, step = len(self.counts), len(self.history) - 1
+        if size > _MOST_BARS:
+            axes.stairs(self.counts, np.arange(size + 1) + 0.5, fill=True)
+        else:
+            axes.bar(np.arange(1, size + 1), self.counts)
+        axes.set(xlim=(0.4, max(size, 1) + 0.6), ylim=(0, 1.05 * self.counts.max(initial=1)))
+        axes.set(title=f"Counts of step {step}" if step else "No counts yet", ylabel="count")
+        axes.set_xlabel("run" if self.core.brief.kind in ("state", "phase") else "entry")
+        axes.locator_params(integer=True, min_n_ticks=1)
+
+    def _draw_progress(self, axes: Any) -> None:
+        task, budget = self.core.task, self.core.brief.shots
         shots, errors = np.array(self.history).T
-        progress.loglog(np.maximum(shots, 1), np.maximum(errors, 1e-16), ".-", label="estimate")
-        grid = np.geomspace(max(budget / 1000, 1), budget, 20)
-        if task.limit(budget):
-            progress.loglog(grid, [task.limit(n) for n in grid], "k--", label="physical limit")
+        shown = np.maximum(errors, 1e-16)
+        axes.loglog(np.maximum(shots, 1), shown, "o-", markevery=[-1], label="estimate")
+        low, high = 10 ** np.floor(np.log10([shown.min() / 1.2, shown.max() * 12]))
+        if limit := task.limit(budget):
+            grid = np.geomspace(1, budget, 20)
+            axes.loglog(grid, [task.limit(n) for n in grid], "k--", label="physical limit")
+            low = min(low, limit / 2)
         title = f"{task.metric.replace('_', ' ').capitalize()} {errors[-1]:.2g}"
-        progress.set(title=f"{title} after {int(shots[-1]):,} shots", xlabel="shots")
-        progress.set_xlim(1, 1.2 * budget)
-        progress.legend(loc="lower left")
+        axes.set(title=f"{title} after {int(shots[-1]):,} shots", xlabel="shots")
+        axes.set(xlim=(0.7, 1.5 * budget), ylim=(low, high))
+        axes.minorticks_off()
+        axes.legend(loc="lower left")
 
     def close(self) -> None:
         if self.mode == "human" and self._figure:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qse_gym.checks import one_of
+from qse_gym.checks import one_of, real, whole
 from qse_gym.physics.states import pauli_images
 
 READOUTS = ("counts", "bitstring")
@@ -17,8 +17,8 @@ def infidelity_limit(
     gives k²/4N, or (d-1)²/N for any state. Whole bitstrings allow (d-1)/N (Gill and Massar), and
     at best k/4N within a family.
     """
-    full = 2 * (2**n_qubits - 1)
-    k = full if parameters is None else parameters
+    full, shots = 2 * (2 ** whole("n_qubits", n_qubits) - 1), real("shots", shots, 1)
+    k = full if parameters is None else whole("parameters", parameters, 1, full)
     if one_of("readout", readout, READOUTS) == "counts":
         return k**2 / (4 * shots)
     return k / ((2 if k == full else 4) * shots)

@@ -64,6 +64,8 @@ class CustomTask(StateTask):
                     "QSE-Custom-v0 needs target= (a circuit, a state vector or a file), "
                     "or target_sampler= with n_qubits=."
                 )
+            if common.get("spread") is not None:
+                raise ValueError("spread does not apply to the states of a target_sampler.")
             super().__init__(size, checks.qubit_count(n_qubits), **common)
             return
         state, circuit = read_target(target)

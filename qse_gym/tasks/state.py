@@ -78,7 +78,7 @@ class StateTask(Task):
         if isinstance(spread, str):
             checks.one_of("spread", spread, ["haar"])
         elif spread is not None:
-            spread = checks.real("spread", spread, 0)
+            spread = checks.real("spread", spread, 0, 1000)
         if target_sampler is not None and not callable(target_sampler):
             raise TypeError("target_sampler must be a function from a NumPy Generator to a state.")
         checks.require_memory(
@@ -150,13 +150,14 @@ class StateTask(Task):
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.
         vectors = states.bloch_vectors(self.simulator.apply(self.targets[row], angles[None])[0])
-        for qubit, offset in enumerate(np.linspace(-0.3, 0.3, len(vectors) + 2)[1:-1]):
-            width = 0.6 / (len(vectors) + 1)
-            axes.bar(np.arange(3) + offset, vectors[qubit], width, label=f"qubit {qubit}")
-        axes.hlines([0, 0, 1], np.arange(3) - 0.4, np.arange(3) + 0.4, "k", label="goal")
-        axes.set(title="Bloch vectors after the circuit", ylim=(-1.05, 1.1))
-        axes.set_xticks(range(3), ["⟨X⟩", "⟨Y⟩", "⟨Z⟩"])
-        axes.legend(loc="lower center", ncols=3, fontsize="x-small")
+        qubits = np.arange(len(vectors))
+        for axis, name in enumerate("XYZ"):
+            axes.bar(qubits + (axis - 1) / 4, vectors[:, axis], 1 / 4, label=f"⟨{name}⟩")
+        axes.axhline(0, color="gray", linewidth=0.5)
+        axes.axhline(1, color="C2", linestyle=":", label="goal of ⟨Z⟩")
+        axes.set(title="Bloch vectors after the circuit", xlabel="qubit", ylim=(-1.05, 1.4))
+        axes.set(xticks=qubits[:: 1 + len(qubits) // 13], yticks=[-1, -0.5, 0, 0.5, 1])
+        axes.legend(loc="upper center", ncols=4, fontsize="small", columnspacing=1, frameon=False)
 
 
 def _ansatz(

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qse_gym.checks import choose, real, whole
+from qse_gym.checks import MAX_SHOTS, choose, real, whole
 from qse_gym.physics import cloner
 from qse_gym.tasks.cloner import MEASUREMENTS
 
-# From the four outcomes to the counts that are told. Under "runs" the fourth follows from the rest.
+# From the four outcomes to the counts that are told. Under "runs" the fourth count adds nothing.
 _MEASUREMENTS = {
     "coincidences": np.eye(4),
     "runs": MEASUREMENTS["runs"].T[:3].astype(float),
@@ -30,14 +30,15 @@ class ClonerFit:
 
     def __init__(
         self,
-        rng: np.random.Generator,
         n_angles: int = 2,
+        *,
         measurement: str = "coincidences",
         asymmetry: float = 0.0,
         prior_deg: float = 15.0,
         reach_deg: float = 30.0,
+        seed: int | np.random.Generator = 0,
     ) -> None:
-        self._rng = rng
+        self._rng = np.random.default_rng(seed)
         self._d = d = whole("n_angles", n_angles, 2, 3)
         self._asymmetry = real("asymmetry", asymmetry, -cloner.MAX_ASYMMETRY, cloner.MAX_ASYMMETRY)
         self._prior_deg = real("prior_deg", prior_deg, 0.01, 45)
@@ -67,8 +68,10 @@ class ClonerFit:
         angles, counts = np.asarray(angles_deg, dtype=float), np.asarray(counts, dtype=float)
         if angles.shape != (self._d,) or not np.isfinite(angles).all():
             raise ValueError(f"Expected {self._d} finite angles, got {angles_deg!r}.")
-        if counts.shape != (4,) or not (np.isfinite(counts) & (counts >= 0)).all():
-            raise ValueError(f"Expected four counts, none negative, got {counts.tolist()}.")
+        if counts.shape != (4,) or not ((counts >= 0) & (counts <= MAX_SHOTS)).all():
+            raise ValueError(
+                f"Expected four counts from 0 to {MAX_SHOTS:.0e}, got {counts.tolist()}."
+            )
         self._angles = np.vstack([self._angles, np.append(angles, self._nominal[self._d :])])
         self._counts = np.vstack([self._counts, counts[: len(self._readout)]])
         if self._counts.any():
@@ -78,7 +81,7 @@ class ClonerFit:
     def device(self) -> NDArray[np.float64]:
         """The fitted device, as `qse_gym.physics.cloner` describes one.
 
-        A loss of visibility within two standard errors of none is dropped: it would only add noise.
+        A loss of visibility below two standard errors is dropped: it would only add noise.
         """
         point, covariance = self._point, np.linalg.inv(self._information)[-2]
         if point[-2] ** 2 < 4 * covariance[-2]:
@@ -90,9 +93,19 @@ class ClonerFit:
         """Of the fitted offsets, if the model holds."""
         return self._prior_deg * np.sqrt(np.diag(np.linalg.inv(self._information))[: self._d])
 
+    @property
+    def reduced_chi_square(self) -> float:
+        """About 1 if the model explains the counts; far more hints at a typo or another device."""
+        spare = self._counts.size - len(self._point)
+        return float(self._mismatch(self._point[None])[0][0]) / spare if spare > 0 else 0.0
+
     def best(self) -> NDArray[np.float64]:
         """The angles of least cost on the fitted device."""
         return cloner.best_setting(self.device, self._asymmetry, self._d)[: self._d]
+
+    def fidelities(self, angles_deg: ArrayLike) -> NDArray[np.float64]:
+        """Both clones' fidelities on the fitted device."""
+        return cloner.mean_fidelities(np.append(angles_deg, self._nominal[self._d :]), self.device)
 
     def _devices(self, points: np.ndarray) -> np.ndarray:
         devices = np.tile(cloner.IDEAL, (*points.shape[:-1], 1))
@@ -129,13 +142,14 @@ class ClonerFit:
         slope = self._readout @ np.moveaxis(mean[1:] - mean[0], 0, -1) / _STEP
         return mean[0], slope, np.linalg.inv(self._covariance(points, mean[0], swing[0]))
 
-    def _misfit(self, points: np.ndarray) -> np.ndarray:
-        """−2 log posterior of each point, up to a constant."""
+    def _mismatch(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's χ², and its −2 log posterior up to a constant."""
         mean, swing = self._moments(points, self._angles)
         covariance = self._covariance(points, mean, swing)
         residual = (self._counts - mean @ self._readout.T)[..., None]
-        distance = (residual * np.linalg.solve(covariance, residual)).sum((-3, -2, -1))
-        return distance + np.linalg.slogdet(covariance)[1].sum(-1) + (points**2).sum(-1)
+        chi_square = (residual * np.linalg.solve(covariance, residual)).sum((-3, -2, -1))
+        normaliser = np.linalg.slogdet(covariance)[1].sum(-1)
+        return chi_square, chi_square + normaliser + (points**2).sum(-1)
 
     def _refit(self) -> None:
         """Fisher scoring from the last fit and, while the counts are few, from fresh guesses."""
@@ -147,7 +161,7 @@ class ClonerFit:
         expected = (self._moments(points, self._angles)[0] @ self._readout.T).sum((-2, -1))
         points[:, -1] = np.log(self._counts.sum() / (expected + 1e-3)) / _RATE_PRIOR
         if fresh:
-            points = points[[0, *1 + np.argsort(self._misfit(points[1:]))[:3]]]
+            points = points[[0, *1 + np.argsort(self._mismatch(points[1:])[1])[:3]]]
         largest = np.array([0.3] * self._d + [2, 0.5 / _RATE_PRIOR])
         for _ in range(12):
             mean, slope, precision = self._linearise(points, self._angles)
@@ -164,5 +178,5 @@ class ClonerFit:
             points[:, -2] = np.clip(points[:, -2], 0, 1 / _VISIBILITY_PRIOR)
             if (step * gradient[..., 0]).sum(-1).max() < 0.01:
                 break
-        best = self._misfit(points).argmin() if fresh else 0
+        best = self._mismatch(points)[1].argmin() if fresh else 0
         self._point, self._information = points[best], information[best]

@@ -18,12 +18,12 @@ class ClonerMLE:
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         model = lab.brief.model
         fit = ClonerFit(
-            rng,
             lab.brief.n_angles,
-            model.measurement,
-            model.asymmetry,
-            self.prior_deg,
-            self.reach_deg,
+            measurement=model.measurement,
+            asymmetry=model.asymmetry,
+            prior_deg=self.prior_deg,
+            reach_deg=self.reach_deg,
+            seed=rng,
         )
         while lab.shots_left >= model.schedule.trials:
             angles = fit.ask()

@@ -20,7 +20,7 @@ def simplex_search(
     tolerance: float,
     **limits: int,
 ) -> OptimizeResult:
-    """From a right-angled simplex at `start`, until all vertices lie within `tolerance` of the best.
+    """From a right-angled simplex at `start`, until the simplex has shrunk to `tolerance`.
 
     The coefficients are the classical ones up to three angles, and follow the dimension above that.
     """
@@ -38,8 +38,8 @@ def simplex_search(
 class NelderMead:
     """Minimise the measured loss, and submit the best vertex.
 
-    Without `restarts`, training ends when the simplex has shrunk to `tolerance_deg`, and the rest of
-    the budget stays unspent. Noise shrinks a simplex too early, so with `restarts` a new one is
+    Without `restarts`, training ends when the simplex has shrunk to `tolerance_deg`, and the rest
+    of the budget stays unspent. Noise shrinks a simplex too early, so with `restarts` a new one is
     built around the best vertex, sized by the loss there and measured with `growth` times the runs.
     """
 

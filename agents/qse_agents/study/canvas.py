@@ -66,7 +66,7 @@ def _decades(axis: Axis) -> None:
     axis.set_major_formatter(_power)
 
 
-def _power(value: float, position: int) -> str:
+def _power(value: float, position: float) -> str:
     if 0.01 <= value < 100:
         return f"{value:.2g}"
     digits, exponent = f"{value:.1e}".split("e")

@@ -38,7 +38,7 @@ class Environment:
     keywords: dict[str, Any]
     swept: tuple[str, ...]
     players: list[Player]
-    budgets: list[int | None]  # None: the environment's default.
+    budgets: list[int | None]  # Rising. None: the environment's default.
     instances: int  # For each seed.
     diagnostics: int  # How many of them are traced.
 
@@ -92,7 +92,7 @@ def parse(config: Mapping[str, Any]) -> Design:
 
 def _typed(key: str, value: Any, kind: type = str) -> Any:
     if not isinstance(value, kind):
-        wanted = {str: "text", dict: "a table", list: "a list"}[kind]
+        wanted = {"str": "text", "dict": "a table", "list": "a list"}[kind.__name__]
         found = "it is missing" if value is None else f"got {value!r}"
         raise ValueError(f"{key} must be {wanted}; {found}.")
     return value
@@ -115,7 +115,7 @@ def _numbers(key: str, values: Any, low: int, high: float) -> list[int]:
 
 
 def _budgets(values: Any) -> list[int] | None:
-    return None if values is None else _numbers("budgets", values, 1, checks.MAX_SHOTS)
+    return None if values is None else sorted(_numbers("budgets", values, 1, checks.MAX_SHOTS))
 
 
 def _tables(config: Mapping[str, Any], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -160,8 +160,8 @@ def _environments(key: str, table: dict[str, Any], players: list[Player]) -> Ite
         _require_distinct(name, values, " A list is swept; put it in another to pass it whole.")
     if math.prod(map(len, swept.values())) > MAX_RUNS:
         raise ValueError(f"Its lists multiply past the limit of {MAX_RUNS:,} evaluations.")
-    for values in product(*swept.values()):
-        keywords = fixed | dict(zip(swept, values, strict=True))
+    for choice in product(*swept.values()):
+        keywords = fixed | dict(zip(swept, choice, strict=True))
         yield Environment(
             key, env_id, label, keywords, tuple(swept), chosen, budgets, instances, traced
         )

@@ -32,6 +32,10 @@ def _qubit_axis(plot: Plot, cells: list[Cell], label: str) -> None:
 def against_qubits(plot: Plot, cells: list[Cell]) -> None:
     for agent, own in _agents(cells):
         plot.points(agent, _sizes(own), [cell.estimate for cell in own])
+    for cell in cells:  # The limit bounds these, and not the IQM.
+        colour = plot.styles[cell.agent]["color"]
+        plot.axes.plot(cell.n_qubits or 1, cell.errors.mean(), "x", color=colour)
+    plot.guide("mean", [], [], "kx")
     limits = {cell.n_qubits: cell.limit for cell in cells if cell.limit}
     if limits:
         plot.guide(LIMIT, *np.transpose(sorted(limits.items())))
@@ -83,7 +87,7 @@ def rates(plot: Plot, cells: list[Cell]) -> None:
 
 def wasserstein(plot: Plot, cells: list[Cell]) -> None:
     for cell in cells:
-        distances = interquartile_mean(np.vstack(cell.traced("wasserstein")), axis=0)
+        distances = interquartile_mean(cell.traced_curves("wasserstein"), axis=0)
         plot.line(cell.agent, cell.traced("shots")[0, 0], distances)
     plot.logarithmic()
     plot.axes.set(xlabel="shots N", ylabel="W₂ to the optimum (radians)")

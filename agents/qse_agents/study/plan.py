@@ -70,25 +70,25 @@ def _settings(environments: list[Environment]) -> Iterator[str]:
 
 
 def _condition(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: keywords[key] for key in CONDITIONS if keywords.get(key)}
+    given = (key for key in CONDITIONS if keywords.get(key))
+    return {key: keywords[key] for key in given if keywords[key] != "geometric"}
 
 
 def _runs(
     env: Environment, setting: str, player: Player, seeds: list[int]
 ) -> Iterator[tuple[dict[str, Any], list[Job]]]:
     keywords, files = _pinned(env.keywords)
-    if keywords.get("count_law") == "geometric":
-        del keywords["count_law"]
     condition = ", ".join(_text(_condition(keywords))).removeprefix("count_law=")
     agent, source = _source(player, task_kind(env.env_id))
     fingerprint = {"version": package_versions()["qse-gym"], "agent": source, "files": files}
     for budget in env.budgets:
         given = keywords | ({"shots": budget} if budget else {})
+        trainings: dict[int, Job] = {}
         if player.train is None:
             solver = make_agent(agent, task_kind(env.env_id), **player.options)
-            brief, trainings = prepare(env.env_id, solver, given)[0].brief, {}
+            brief = prepare(env.env_id, solver, given)[0].brief
         else:
-            brief, trainings = _trainings(env.env_id, given, player, seeds, fingerprint)
+            brief, trainings = _trainings(env.env_id, given, player, seeds)
         size = getattr(brief.model, "n_qubits", None)
         cell = dict(zip(CELL, (setting, condition, size, brief.shots, player.label), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")
@@ -96,13 +96,9 @@ def _runs(
             "agent": agent,
             "options": {} if trainings else player.options,
             "env_id": env.env_id,
-            "keywords": given | {"shots": brief.shots},
+            "keywords": given,
         }
-        traced = (
-            env.diagnostics
-            if brief.shots == max(budget or brief.shots for budget in env.budgets)
-            else 0
-        )
+        traced = env.diagnostics if budget == env.budgets[-1] else 0
         for seed in seeds:
             own = {"train": trainings[seed]} if trainings else {}
             for work, count in (("evaluate", env.instances), ("diagnose", traced)):
@@ -147,41 +143,35 @@ def _source(player: Player, kind: str) -> tuple[str, Any]:
 
 
 def _trainings(
-    env_id: str, given: dict[str, Any], player: Player, seeds: list[int], fingerprint: Any
+    env_id: str, given: dict[str, Any], player: Player, seeds: list[int]
 ) -> tuple[Brief, dict[int, Job]]:
     """The brief of the task that the policy is scored on, and its training for each seed."""
     from qse_agents.policies.recipe import Recipe
 
     own = dict(player.train or {})
     steps, elsewhere = own.pop("steps", None), own.pop("id", None)
-    own, files = _pinned(own)
     with at("train"):
-        inherited = _condition(given) if elsewhere else given
+        keywords, files = _pinned((_condition(given) if elsewhere else given) | own)
         recipe = Recipe.resolve(
-            player.name, elsewhere or env_id, inherited | own, steps, 0, player.options
+            player.name, elsewhere or env_id, keywords, steps, 0, player.options
         )
         home = Episodes(recipe.env_id, 1, **recipe.keywords).brief
         shape = recipe.shape(home)
     if "max_steps" in given:
         raise ValueError("max_steps belongs in train: an evaluation spends all the shots.")
-    brief = Episodes(env_id, 1, **{"control": shape.control} | given).brief
+    brief = Episodes(env_id, 1, **given | {"control": shape.control}).brief
     if brief.kind != home.kind or (shape.dense and brief.n_angles != home.n_angles):
         raise ValueError(f"train: a policy from that {recipe.env_id} does not fit this task.")
     for key, value in (("control", shape.control), ("runs_per_step", home.runs)):
         if given.get(key, value) != value:
             raise ValueError(f"{key} is {given[key]!r} here, and {value!r} in train.")
-    arguments = vars(recipe)
-    place = ", ".join([recipe.env_id, *_text(inherited | own)])
-    marks = {
-        "version": fingerprint["version"],
-        "files": files if elsewhere else fingerprint["files"] | files,
-    }
+    place = ", ".join([recipe.env_id, *_text(keywords)])
     return brief, {
         seed: Job(
             f"{_WORK}:train",
-            arguments | {"seed": seed},
+            vars(recipe) | {"seed": seed},
             label=f"train {player.label} on {place}, seed {seed}",
-            fingerprint=marks,
+            fingerprint={"version": package_versions()["qse-gym"], "files": files},
         )
         for seed in seeds
     }

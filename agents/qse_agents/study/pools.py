@@ -1,6 +1,7 @@
 """Where jobs run: in this process, on local cores, or on a Ray cluster."""
 
 import json
+import logging
 import os
 import socket
 import tempfile
@@ -124,7 +125,7 @@ class RayPool(Pool):
 
         self._ray, self._connected = ray, not ray.is_initialized()
         if self._connected:
-            ray.init(address, logging_level="ERROR")
+            ray.init(address, logging_level=logging.ERROR)
         self._task = ray.remote(num_cpus=1, max_retries=3)(_execute_remotely)
 
     def submit(self, job: Job) -> Future:

@@ -58,7 +58,7 @@ class Cell:
     @cached_property
     def curves(self) -> np.ndarray:
         """[checkpoints, seeds, instances]"""
-        return np.moveaxis([score["curves"] for score in self.scores.values()], -1, 0)
+        return np.array([score["curves"] for score in self.scores.values()]).transpose(2, 0, 1)
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -67,6 +67,10 @@ class Cell:
     def traced(self, key: str) -> np.ndarray:
         """[seeds, instances, ...] of a diagnostic, with NaN where it does not apply."""
         return np.array([[run[key] for run in runs] for runs in self.traces.values()], float)
+
+    def traced_curves(self, key: str) -> np.ndarray:
+        """[seeds × instances, points] of a diagnostic that follows the run."""
+        return np.concatenate(self.traced(key))
 
 
 def grouped(cells: Iterable[Cell], *names: str) -> dict[tuple, list[Cell]]:

@@ -116,7 +116,7 @@ def qubit_slopes(cells: Sequence[Cell]) -> Table:
             bound = (
                 ""
                 if np.isnan(limits).any()
-                else f"{np.polyfit(*np.log([sizes, limits]), 1)[0]:+.2f}"
+                else f"{np.polyfit(np.log(sizes), np.log(limits), 1)[0]:+.2f}"
             )
             place = [title(cell), f"{min(sizes)} to {max(sizes)}", f"{cell.budget:,}", cell.agent]
             rows.append([*place, slope, bound.replace("-", "−")])
@@ -173,13 +173,13 @@ def gradient_noise(cell: Cell) -> Noise | None:
             for key in ("shots", "variance", "snr")
         )
     elif samples_generations(cell):
-        shots, variance, snr = (np.vstack(cell.traced(k)) for k in ("shots", "variance", "snr"))
+        shots, variance, snr = (cell.traced_curves(k) for k in ("shots", "variance", "snr"))
     else:
         return None
     known = ~np.isnan(variance).all(axis=0)
     mean = np.nanmean(snr[:, known], axis=0)
-    medians = (np.nanmedian(values[:, known], axis=0) for values in (shots, variance))
-    return Noise(*medians, 1 / np.where(mean > 0, mean, np.nan))  # type: ignore[call-arg]
+    shots, variance = (np.nanmedian(values[:, known], axis=0) for values in (shots, variance))
+    return Noise(shots, variance, 1 / np.where(mean > 0, mean, np.nan))
 
 
 def noise_table(cells: Sequence[Cell]) -> Table:

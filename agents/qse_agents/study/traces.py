@@ -95,7 +95,7 @@ def _trace_optimiser(task: Any, agent: Agent, seed: int) -> list[Point]:
 def _trace_policy(
     env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: Mapping[str, Any]
 ) -> list[list[Point]]:
-    core = Episodes(env_id, len(seeds), **{**keywords, "max_steps": None})
+    core = Episodes(env_id, len(seeds), **dict(keywords, max_steps=None))
     core.seed(seeds)
     core.reset(rows := core.rows)
     task: Any = core.task
@@ -149,7 +149,7 @@ def _rates(model: StateModel, trace: list[Point], rng: np.random.Generator) -> d
         np.linalg.eigvalsh(diagnostics.smoothed_hessian(loss, optimum, width, rng))
         for width in (1e-3, sigma)
     )
-    rank = max(1, np.count_nonzero(sharp > 1e-3 * sharp[-1]))  # Spare angles leave flat directions.
+    rank = max(1, int(np.sum(sharp > 1e-3 * sharp[-1])))  # Spare angles leave flat directions.
     even = np.linspace(0, queries[-1], 100)  # So that the densely traced start weighs no more.
     return {
         "fell": bool(len(fallen)),

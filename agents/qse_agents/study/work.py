@@ -29,7 +29,7 @@ def train(
     # A resumed training would end on other weights than an unbroken one, so it starts over.
     shutil.rmtree(out := folder / POLICY, ignore_errors=True)
     watch, start = GradientWatch(), time.perf_counter()
-    how = {"steps": steps, "seed": seed, "options": options, "callback": watch}
+    how: dict[str, Any] = {"steps": steps, "seed": seed, "options": options, "callback": watch}
     record = training.train(algorithm, env_id, out=out, **how, **keywords).record
     return {
         "steps": record["steps_done"],

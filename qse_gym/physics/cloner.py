@@ -7,9 +7,11 @@ come in the order par-par, par-perp, perp-par, perp-perp. All angles are in degr
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import choose, require_memory
@@ -60,7 +62,8 @@ def cloner_coincidences(
     shape = np.broadcast(*given).shape
     require_memory(72 * math.prod(shape), "The coincidence probabilities")
     out = np.empty((*shape, 4))
-    _coincidences(*[_flat(x, shape) for x in given], *origins, out.reshape(-1))
+    phi, theta, omega, eta, alike = [_flat(x, shape) for x in given]
+    _coincidences(phi, theta, omega, eta, alike, origins, out.reshape(-1))
     return out
 
 
@@ -78,7 +81,7 @@ def harmonics(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray[np.fl
     shape = np.broadcast(angles[..., 0], device[..., 0]).shape
     require_memory(240 * math.prod(shape), "The coincidence probabilities")
     out = np.empty((*shape, 3, 4))
-    _harmonics(
+    fill_harmonics(
         _flat(angles, (*shape, 3)).reshape(-1, 3),
         _flat(device, (*shape, len(IDEAL))).reshape(-1, len(IDEAL)),
         out.reshape(-1, 3, 4),
@@ -105,9 +108,10 @@ def mean_fidelities(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray
     return np.where(mean > 1e-20, np.clip(ratio + excess, 0, 1), 0.5)
 
 
-def measured_fidelities(counts: np.ndarray) -> NDArray[np.float64]:
-    """(successes + ½)/(coincidences + 1) of each clone, for `counts[..., 4]`: ½ with no counts."""
-    return (counts[..., :1] + counts[..., 1:3] + 0.5) / (counts.sum(-1, keepdims=True) + 1)
+@register_jitable
+def measured_fidelity(successes: Any, coincidences: Any) -> Any:
+    """Half a count is added to the successes and to the failures, so no counts give ½."""
+    return (successes + 0.5) / (coincidences + 1)
 
 
 def cost(fidelities: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
@@ -115,8 +119,13 @@ def cost(fidelities: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
 
     Without asymmetry this is (1 − F1)² + (1 − F2)² + (F1 − F2)², for `fidelities[..., 2]`.
     """
-    errors = np.subtract(1, fidelities) * (1 + asymmetry, 1 - asymmetry)
-    e1, e2 = errors[..., 0], errors[..., 1]
+    fidelities = np.asarray(fidelities, dtype=np.float64)
+    return pair_cost(fidelities[..., 0], fidelities[..., 1], asymmetry)
+
+
+@register_jitable
+def pair_cost(f1: Any, f2: Any, asymmetry: float) -> Any:
+    e1, e2 = (1 + asymmetry) * (1 - f1), (1 - asymmetry) * (1 - f2)
     return e1**2 + e2**2 + (e1 - e2) ** 2
 
 
@@ -224,9 +233,7 @@ def _coincidences(
     omega: np.ndarray,
     eta: np.ndarray,
     visibility: np.ndarray,
-    theta_0: float,
-    omega_0: float,
-    sign: float,
+    origins: tuple[float, ...],
     out: np.ndarray,
 ) -> None:
     for angles in (phi, theta, omega, eta):
@@ -234,7 +241,7 @@ def _coincidences(
     if not _within(visibility, 0.0, 1.0):
         raise ValueError("visibility must lie between 0 and 1.")
     for i in range(len(phi)):
-        gate = _gate(phi[i], theta[i], omega[i], (theta_0, omega_0, sign))
+        gate = _gate(phi[i], theta[i], omega[i], origins)
         cos_eta, sin_eta = _cos_sin(eta[i])
         turn, v = complex(cos_eta, -sin_eta), visibility[i]
         out[4 * i] = _outcome(gate, v, (1.0, 1.0, 1.0, 1.0), turn)
@@ -244,7 +251,8 @@ def _coincidences(
 
 
 @njit(cache=True)
-def _harmonics(angles: np.ndarray, devices: np.ndarray, out: np.ndarray) -> None:
+def fill_harmonics(angles: np.ndarray, devices: np.ndarray, out: np.ndarray) -> None:
+    """`harmonics` for compiled callers: angles [n, 3], devices [n, :] and out [n, 3, 4]."""
     _require_finite(angles.reshape(-1))
     for i in range(len(out)):
         d = devices[i]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from qse_gym.checks import require_memory, whole
 
 
+@njit(cache=True)
 def mesh_cells(n_modes: int) -> list[int]:
     """The upper mode of each cell, in the order in which light meets them: m(m−1)/2 cells."""
     return [mode for layer in range(n_modes) for mode in range(layer % 2, n_modes - 1, 2)]
@@ -27,12 +28,13 @@ def mesh_unitary(phases: ArrayLike, n_modes: int) -> NDArray[np.complex128]:
     flat = phases.reshape(-1, m * (m - 1))
     require_memory(16 * len(flat) * m * m, "The scattering matrices")
     out = np.zeros((len(flat), m, m), dtype=np.complex128)
-    _compose(flat, np.array(mesh_cells(m)), out)
+    _compose(flat, out)
     return out.reshape(*phases.shape[:-1], m, m)
 
 
 @njit(cache=True, fastmath={"contract"})
-def _compose(phases: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+def _compose(phases: np.ndarray, out: np.ndarray) -> None:
+    cells = mesh_cells(out.shape[1])
     for b in range(len(out)):
         for mode in range(out.shape[1]):
             out[b, mode, mode] = 1

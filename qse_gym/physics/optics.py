@@ -52,15 +52,29 @@ def output_distribution(
 ) -> NDArray[np.float64]:
     """The probability of each of `patterns(m, k)` for `unitary[..., m, m]`."""
     u = _scattering(unitary)
-    m = u.shape[-1]
-    sources = photon_modes("inputs", inputs, m)
-    overlap = math.sqrt(real("visibility", visibility, 0, 1))
-    final, raised, factorials, starts = _ladder(m, whole("photons", len(sources), 0, MAX_PHOTONS))
-    require_memory(8 * len(final) * (u.size // m**2), "The output distribution")
-    out = np.zeros((*u.shape[:-2], len(final)))
-    flat = out.reshape(-1, len(final))
-    _distribution(u.reshape(-1, m, m), sources, overlap, raised, factorials, starts, flat)
-    return out
+    return Source(u.shape[-1], inputs, visibility).distribution(u)
+
+
+class Source:
+    """Photons in the pattern `inputs`, checked once to be sent through many interferometers."""
+
+    def __init__(self, n_modes: int, inputs: Sequence[int], visibility: float = 1.0) -> None:
+        self._modes = photon_modes("inputs", inputs, n_modes)
+        self._overlap = math.sqrt(real("visibility", visibility, 0, 1))
+        n_photons = whole("The number of photons", len(self._modes), 0, MAX_PHOTONS)
+        self.patterns, *self._tables = _ladder(n_modes, n_photons)
+
+    def distribution(self, unitary: ArrayLike) -> NDArray[np.float64]:
+        """The probability of each of `patterns` for `unitary[..., m, m]`."""
+        u, (count, m) = _scattering(unitary), self.patterns.shape
+        if u.shape[-1] != m:
+            raise ValueError(f"The source has {m} modes, and the matrix has {u.shape[-1]}.")
+        require_memory(8 * count * (u.size // m**2), "The output distribution")
+        out = np.zeros((*u.shape[:-2], count))
+        raised, factorials, starts = self._tables
+        flat = u.reshape(-1, m, m), out.reshape(-1, count)
+        _distribution(*flat, self._modes, self._overlap, raised, factorials, starts)
+        return out
 
 
 def _scattering(unitary: ArrayLike) -> NDArray[np.complex128]:
@@ -103,12 +117,12 @@ def _ladder(n_modes: int, n_photons: int) -> tuple[np.ndarray, ...]:
 @njit(cache=True, fastmath={"contract"})
 def _distribution(
     unitaries: np.ndarray,
+    out: np.ndarray,
     sources: np.ndarray,
     overlap: float,
     raised: np.ndarray,
     factorials: np.ndarray,
     starts: np.ndarray,
-    out: np.ndarray,
 ) -> None:
     """Add photons one by one: those that interfere to amplitudes, the rest to probabilities."""
     k, m = len(sources), unitaries.shape[1]

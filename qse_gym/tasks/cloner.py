@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.photonic import Faults, Schedule, plate_angles
+from qse_gym.tasks.photonic import Faults, Schedule, plate_angles, probe_harmonics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,12 +93,11 @@ class ClonerTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        waves = cloner.harmonics(plate_angles(probes), self.targets[rows, None])
+        waves = probe_harmonics(probes, self.targets, rows)
         counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
-        fidelities = cloner.measured_fidelities(counts)
-        cost = cloner.cost(fidelities, self.model.asymmetry)
+        fidelities, cost, score = _scored(counts, self.model.asymmetry)
         extra = {"measured_fidelities": fidelities, "measured_cost": cost}
-        return Readings(counts @ self._shown, shots, 1 / (cost + COST_FLOOR), complete, extra)
+        return Readings(counts @ self._shown, shots, score, complete, extra)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         return self.report(rows, angles)[self.metric]
@@ -115,3 +115,20 @@ class ClonerTask(Task):
         axes.contourf(phis, thetas, np.log(cost), 16, cmap="viridis_r")
         axes.plot(phi, theta, "o", color="white", markeredgecolor="black")
         axes.set(title="The estimate on the true cost", xlabel="φ (degrees)", ylabel="θ (degrees)")
+
+
+@njit(cache=True, error_model="numpy")
+def _scored(counts: np.ndarray, asymmetry: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Measured fidelities [R, K, 2], costs and scores of coincidence counts [R, K, 4]."""
+    size, probes, _ = counts.shape
+    fidelities = np.empty((size, probes, 2))
+    cost, score = np.empty((size, probes)), np.empty((size, probes))
+    for i in range(size):
+        for k in range(probes):
+            both, first, second, neither = counts[i, k]
+            f1 = cloner.measured_fidelity(both + first, both + first + second + neither)
+            f2 = cloner.measured_fidelity(both + second, both + first + second + neither)
+            fidelities[i, k, 0], fidelities[i, k, 1] = f1, f2
+            cost[i, k] = cloner.pair_cost(f1, f2, asymmetry)
+            score[i, k] = 1 / (cost[i, k] + COST_FLOOR)
+    return fidelities, cost, score

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba import njit
+from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.photonic import Faults, Schedule, plate_angles
+from qse_gym.tasks.photonic import Faults, Schedule, probe_harmonics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,9 +22,10 @@ if TYPE_CHECKING:
 SHORTFALL_FLOOR = 0.1
 
 
-def information(fidelity: ArrayLike) -> np.ndarray:
+@register_jitable
+def information(fidelity: Any) -> Any:
     """Bits learnt about a bit that is guessed right with probability `fidelity`."""
-    f = np.clip(fidelity, 1e-15, 1 - 1e-15)
+    f = np.minimum(np.maximum(fidelity, 1e-15), 1 - 1e-15)
     return 1 + f * np.log2(f) + (1 - f) * np.log2(1 - f)
 
 
@@ -87,7 +90,7 @@ class EavesdropTask(Task):
         start = np.radians(cloner.OPTIMUM_DEG[:d])
         self.brief = Brief("eavesdrop", start, schedule.shots, schedule.runs, 0.15, 0.1, self.model)
         self.faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
-        self._allowed = information_curve(abort_above)
+        self._allowed = float(information_curve(abort_above))
         self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
@@ -97,24 +100,18 @@ class EavesdropTask(Task):
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
         model = self.model
-        waves = _sifted(probes, self.targets[rows, None])[:, :, None]
+        waves = self._sifted(rows, probes)
         tally, shots, complete = model.schedule.tally(
             waves, rows, runs, max_shots, meter, model.test_bits
         )
-        bits, bob, eve = tally.sum(-1), tally[..., 2:].sum(-1), tally[..., 1::2].sum(-1)
-        aborted = (bits < model.test_bits * runs) | (bob > self._tolerated(bits))
-        fidelities = cloner.measured_fidelities(tally)
-        excess = np.maximum(1 - fidelities[..., 0] - model.abort_above, 0)
-        shortfall = np.maximum(self._allowed - information(fidelities[..., 1]), 0)
-        shortfall += aborted * (self._allowed + 2 * excess)
-        counts = np.stack([bits, bob, eve, aborted], axis=-1)
-        return Readings(counts, shots, 1 / (shortfall + SHORTFALL_FLOOR), complete)
+        counts, score = _scored(tally, model.test_bits * runs, model.abort_above, self._allowed)
+        return Readings(counts, shots, score, complete)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         return self.report(rows, angles)[self.metric]
 
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
-        p = _sifted(angles, self.targets[rows])
+        p = self._sifted(rows, angles[:, None])[:, 0, 0]
         arrives = p.sum(-1)
         bob, eve = (((p[:, :1] + p[:, 1:3]) + 1e-20) / (arrives[:, None] + 2e-20)).T
         too_few = _at_most(self.model.test_bits - 1, self.model.schedule.trials, arrives)
@@ -135,12 +132,13 @@ class EavesdropTask(Task):
         axes.set(title="Information and disturbance", xlabel="error rate", ylabel="Eve's bits")
         axes.legend(fontsize="x-small")
 
-    def _tolerated(self, bits: ArrayLike) -> np.ndarray:
-        return np.floor(np.multiply(bits, self.model.abort_above) + 1e-9)
+    def _sifted(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """[R, K, 1, 4] outcomes. cos η and sin η cancel over the four states; half are sifted."""
+        return 0.5 * probe_harmonics(probes, self.targets, rows)[:, :, :1]
 
     def _passes(self, error_rate: np.ndarray) -> np.ndarray:
         bits = self.model.test_bits
-        return _at_most(int(self._tolerated(bits)), bits, error_rate)
+        return _at_most(_tolerated(bits, self.model.abort_above), bits, error_rate)
 
     @cached_property
     def _best(self) -> float:
@@ -148,9 +146,30 @@ class EavesdropTask(Task):
         return float((self._passes(rates) * information_curve(rates)).max())
 
 
-def _sifted(angles: np.ndarray, devices: np.ndarray) -> np.ndarray:
-    """[..., 4] outcomes of a pair: cos η and sin η cancel over the four states; half are sifted."""
-    return 0.5 * cloner.harmonics(plate_angles(angles), devices)[..., 0, :]
+@register_jitable
+def _tolerated(bits: int, abort_above: float) -> int:
+    """The most errors that pass. The margin keeps 0.29 × 100 from rounding down to 28."""
+    return int(bits * abort_above + 1e-9)
+
+
+@njit(cache=True, error_model="numpy")
+def _scored(
+    tally: np.ndarray, test_bits: int, abort_above: float, allowed: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The public counts [R, K, 4] and the scores, from the disclosed bits' four outcomes."""
+    counts, score = np.empty_like(tally), np.empty(tally.shape[:2])
+    for i in range(tally.shape[0]):
+        for k in range(tally.shape[1]):
+            right, only_eve, only_bob, both = tally[i, k]  # Who erred.
+            bits, bob, eve = right + only_eve + only_bob + both, only_bob + both, only_eve + both
+            aborted = bits < test_bits or bob > _tolerated(bits, abort_above)
+            shortfall = max(allowed - information(cloner.measured_fidelity(bits - eve, bits)), 0)
+            if aborted:
+                error_rate = 1 - cloner.measured_fidelity(bits - bob, bits)
+                shortfall += allowed + 2 * max(error_rate - abort_above, 0)
+            counts[i, k, 0], counts[i, k, 1], counts[i, k, 2] = bits, bob, eve
+            counts[i, k, 3], score[i, k] = aborted, 1 / (shortfall + SHORTFALL_FLOOR)
+    return counts, score
 
 
 def _at_most(k: int, n: int, p: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -61,12 +61,12 @@ class InterferometerTask(Task):
     ) -> None:
         self.n_modes = m = checks.whole("n_modes", n_modes, 2, MAX_MODES)
         self.spread = checks.real("spread", spread, 0, 1000)
-        self.visibility = checks.real("visibility", visibility, 0, 1)
         schedule = Schedule.checked(
             evaluations, "samples_per_evaluation", samples_per_evaluation, runs_per_step
         )
         photons = _inputs(m, n_photons, inputs)
-        patterns = optics.patterns(m, sum(photons))
+        self._source = optics.Source(m, photons, visibility)
+        patterns = self._source.patterns
         checks.require_memory(32 * size * (len(patterns) + m * m), f"A batch of {size:,} meshes")
         start = np.tile([np.pi / 2, 0], m * (m - 1) // 2)
         if target is None:
@@ -107,8 +107,7 @@ class InterferometerTask(Task):
         axes.legend(fontsize="x-small")
 
     def _output(self, phases: np.ndarray) -> np.ndarray:
-        unitaries = mesh_unitary(phases, self.n_modes)
-        return optics.output_distribution(unitaries, self.model.inputs, self.visibility)
+        return self._source.distribution(mesh_unitary(phases, self.n_modes))
 
     def _overlap(self, weights: np.ndarray) -> np.ndarray:
         # Not a matrix product, whose rounding would depend on the size of the batch.
@@ -128,10 +127,9 @@ def _inputs(n_modes: int, n_photons: int | None, inputs: Sequence[int] | None) -
 def _distribution(target: Target, patterns: np.ndarray) -> np.ndarray:
     weights, k = np.zeros(len(patterns)), int(patterns[0].sum())
     for key, weight in target.items() if isinstance(target, Mapping) else [(target, 1)]:
+        pattern: Any = key
         if isinstance(key, str):
             pattern = [int(n) if n.strip().isdecimal() else n for n in key.split(",")]
-        else:
-            pattern = key
         if len(optics.photon_modes("target", pattern, patterns.shape[1])) != k:
             raise ValueError(f"The target pattern {key!r} must hold the {k} photons that go in.")
         weights[(patterns == pattern).all(axis=1)] += checks.real("A target weight", weight, 0)

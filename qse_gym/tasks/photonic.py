@@ -1,9 +1,11 @@
 """What the photonic tasks share: a budget of evaluations, and the cloner's hidden faults."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 from qse_gym.physics import cloner
@@ -13,6 +15,7 @@ from qse_gym.physics.streams import uniforms
 from qse_gym.tasks.base import Meter
 
 MAX_TRIALS = 10**9  # In one evaluation.
+_FIXED_OMEGA = cloner.OPTIMUM_DEG[2]
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,26 @@ class Faults:
 
 def plate_angles(angles: np.ndarray) -> np.ndarray:
     """φ, θ and ω in degrees for an agent's `angles[..., 2 or 3]` in radians."""
-    degrees = np.full((*angles.shape[:-1], 3), cloner.OPTIMUM_DEG[2])
-    np.degrees(angles, out=degrees[..., : angles.shape[-1]])
+    flat = np.array(angles, np.float64, order="C").reshape(-1, angles.shape[-1])
+    return _plates(flat).reshape(*angles.shape[:-1], 3)
+
+
+@njit(cache=True)
+def _plates(angles: np.ndarray) -> np.ndarray:
+    degrees = np.full((len(angles), 3), _FIXED_OMEGA)
+    for i in range(len(angles)):
+        for j in range(angles.shape[1]):
+            degrees[i, j] = math.degrees(angles[i, j])
     return degrees
+
+
+@njit(cache=True)
+def probe_harmonics(probes: np.ndarray, devices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`cloner.harmonics` [R, K, 3, 4] of `probes[R, K, d]` in radians on `devices[rows]`."""
+    size, k, d = probes.shape
+    each, out = np.empty((size * k, devices.shape[1])), np.empty((size * k, 3, 4))
+    for i in range(size * k):
+        for j in range(devices.shape[1]):
+            each[i, j] = devices[rows[i // k], j]
+    cloner.fill_harmonics(_plates(probes.copy().reshape(size * k, d)), each, out)
+    return out.reshape(size, k, 3, 4)

@@ -29,7 +29,8 @@ class OpticalTable:
     def __init__(self, log: PathLike, **settings: Any) -> None:
         self.log = Path(log)
         defaults = {"n_angles": 2, "asymmetry": 0.0, "reach_deg": 30.0, "seed": 0}
-        self.settings, self.evaluations = defaults | settings, []
+        self.settings: dict[str, Any] = defaults | settings
+        self.evaluations: list[dict[str, list[float]]] = []
         if self.log.exists():
             record = read_record(self.log, _KIND, _FORMAT)
             try:

@@ -1,5 +1,6 @@
 """Bayesian optimisation in a trust region, with a Gaussian process as the model of the loss."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -78,7 +79,7 @@ class GaussianProcess:
         points, values = np.empty((0, d)), np.empty(0)
         runs, batch = brief.runs, min(1 + d // 2, self.memory // 2)
         probes, root_loss, model = brief.start[None], None, None
-        for turn in range(2**62):
+        for turn in itertools.count():
             readings = lab.measure(probes, runs)
             made = readings.complete >= 0.25
             if not made.any():

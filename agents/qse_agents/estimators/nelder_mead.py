@@ -25,6 +25,7 @@ def simplex_search(
     The coefficients are the classical ones up to three angles, and follow the dimension above that.
     """
     d = len(start)
+    checks.require_memory(40 * d * d, f"A simplex over {d:,} angles")
     options = {
         "initial_simplex": start + edge * np.eye(d + 1, d, -1),
         "xatol": tolerance,

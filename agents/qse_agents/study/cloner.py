@@ -21,9 +21,15 @@ from qse_gym.physics.streams import episode_seeds
 TOLERANCE = 0.013  # The experiment's fidelities lay at most this far below the bound.
 _CLONER = "QSE-Cloner-v0"
 _DEFAULTS = {"kind": "cloner", "seed": 2027, "seeds": 200, "device": {}, "compare": []}
-_DEVICE_KEYS = (
-    "pairs_per_evaluation offset_deg visibility phase_deg loss efficiency dark_counts".split()
-)
+_DEVICE_KEYS = [
+    "pairs_per_evaluation",
+    "offset_deg",
+    "visibility",
+    "phase_deg",
+    "loss",
+    "efficiency",
+    "dark_counts",
+]
 _EVALUATIONS = {2: 40, 3: 60}
 _PAPER = {  # Table 1 of the experiment, by the number of angles.
     2: ["28.59", "17.11", "45 (fixed)", "40", "0.840 ± 0.033", "0.843 ± 0.046", "", ""],

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
-from qse_agents.estimators.nelder_mead import NelderMead, simplex_search
-from qse_agents.zoo import preset
+from qse_agents.estimators.nelder_mead import simplex_search
+from qse_agents.zoo import make_agent
 from qse_gym.envs.lab import Lab, Referee
 from qse_gym.physics.streams import agent_generator
 from qse_gym.tasks.base import Readings
@@ -27,16 +28,15 @@ class Training:
 
     def simplexes(self) -> list[np.ndarray]:
         """The simplex of each iteration. SciPy shows only the last, so the costs are replayed."""
-        d, found = len(self.angles), []
-        edge = np.diagonal(self.probes[1 : d + 1] - self.probes[0])
-        for iteration in range(1, len(self.costs)):
-            costs = iter(self.costs)
-            limits = {"maxiter": iteration, "maxfev": len(self.costs)}
-            result = simplex_search(lambda _, c=costs: next(c), self.probes[0], edge, 0, **limits)  # type: ignore[misc]
-            found.append(result.final_simplex[0])
-            if result.nfev >= len(self.costs):
-                break
-        return found
+        replays = map(self._replay, range(1, len(self.costs)))
+        found = {replay.nfev: replay.final_simplex[0] for replay in replays}
+        return list(found.values())
+
+    def _replay(self, iterations: int) -> OptimizeResult:
+        start, costs = self.probes[0], iter(self.costs)
+        edge = np.diagonal(self.probes[1 : len(start) + 1] - start)
+        limits = {"maxiter": iterations, "maxfev": len(self.costs)}
+        return simplex_search(lambda _: next(costs), start, edge, 0, **limits)
 
 
 def train_and_test(seed: int, n_angles: int, evaluations: int, **keywords: Any) -> Training:
@@ -49,7 +49,9 @@ def train_and_test(seed: int, n_angles: int, evaluations: int, **keywords: Any) 
         **keywords,
     )
     referee = Referee(task)
-    lab, probes, extras = referee.open(seed), [], []
+    lab = referee.open(seed)
+    probes: list[np.ndarray] = []
+    extras: list[dict[str, np.ndarray]] = []
 
     def recorded(angles: np.ndarray, runs: int, max_shots: int) -> Readings:
         readings = lab.measure(angles, runs, max_shots)
@@ -58,7 +60,7 @@ def train_and_test(seed: int, n_angles: int, evaluations: int, **keywords: Any) 
         return readings
 
     watched = Lab(lab.brief, recorded, lab.sample)
-    agent = NelderMead(**preset("nelder-mead", "cloner") | {"max_queries": evaluations})
+    agent = make_agent("nelder-mead", "cloner", max_queries=evaluations)
     agent.run(watched, agent_generator(seed))
     lab.submit(watched.estimate)
     test = lab.measure(np.tile(lab.estimate, (TEST_STATES, 1))).extra or {}

@@ -1,0 +1,136 @@
+"""Score every agent at equal shots on held-out instances, and rewrite docs/leaderboard.md.
+
+Results are kept in runs/leaderboard, so an interrupted run resumes. Remove that folder to score
+changed agents afresh.
+"""
+
+import argparse
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from qse_agents import PolicyAgent, evaluate
+from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.cli.console import progress_bar
+from qse_agents.study.jobs import Job, Store
+from qse_agents.study.runner import run_jobs
+from qse_agents.study.statistics import bootstrap_interval
+
+ROOT = Path(__file__).parents[1]
+SEED, TUNING_SEED, INSTANCES = 2027, 11, 100
+W_STATE = [0, 3**-0.5, 3**-0.5, 0, 3**-0.5, 0, 0, 0]
+TASKS = {
+    "GHZ": ("QSE-GHZ-v0", {}),
+    "Dicke": ("QSE-Dicke-v0", {}),
+    "Squeezed": ("QSE-Squeezed-v0", {}),
+    "Haar": ("QSE-Haar-v0", {}),
+    "Custom": ("QSE-Custom-v0", {"target": W_STATE, "spread": 0.4}),
+}
+ENTRANTS = {
+    **{name: (name, {}) for name in (*OPTIMISERS, *POLICIES) if name != "maskable-ppo"},
+    **{
+        f"{name}, angles": (name, {"control": "angles"})
+        for name in ("ppo", "a2c", "recurrent-ppo", "transformer")
+    },
+    "mle, bitstrings": ("mle", {"readout": "bitstring"}),
+}
+SIZES = (3, 4, 5)
+GRID = list(itertools.product((0.03, 0.06, 0.12, 0.25, 0.5), (1, 2, 4, 8, 16)))  # (radius, η)
+
+
+class Fixed:
+    """The ES control, held at one radius and rate."""
+
+    def __init__(self, radius: float, rate: float) -> None:
+        from qse_gym.envs.controls.es import RADII, RATES
+
+        ranges = ((radius, RADII), (rate, RATES))
+        self.action = [np.interp(np.log(x), np.log(ends), (-1, 1)) for x, ends in ranges]
+
+    def predict(self, observations: np.ndarray) -> np.ndarray:
+        return np.tile(self.action, (len(observations), 1))
+
+
+def score(folder: Path, agent: str | list, env_id: str, keywords: dict, seed: int, count: int):
+    solver = agent
+    if not isinstance(agent, str):
+        solver = PolicyAgent(Fixed(*agent), control="es", runs_per_step=2)  # As rl-es has it.
+    result = evaluate(env_id, solver, episodes=count, seed=seed, **keywords)
+    bitstrings = result.keywords.get("readout") == "bitstring"
+    return {"errors": result.errors.tolist(), "limit": result.limits[-1], "bitstrings": bitstrings}
+
+
+def job(agent: str | tuple, env_id: str, keywords: dict, seed=SEED, count=INSTANCES) -> Job:
+    arguments = dict(agent=agent, env_id=env_id, keywords=keywords, seed=seed, count=count)  # noqa: C408
+    return Job("leaderboard:score", arguments, label=f"{agent} on {env_id} {keywords}")
+
+
+def haar(agent: str | tuple, n_qubits: int, **how: int) -> Job:
+    return job(agent, "QSE-Haar-v0", {"n_qubits": n_qubits, "shots": 10**6}, **how)
+
+
+def values(jobs: dict, store: Store, workers: int | None) -> dict:
+    with progress_bar("Scoring", len(jobs)) as advance:
+        tally = run_jobs(jobs.values(), store, workers=workers, progress=advance)
+    if tally.failed:
+        raise SystemExit("\n".join(tally.failed.values()))
+    return {key: store.get(one)["value"] for key, one in jobs.items()}
+
+
+def short(number: float) -> str:
+    return np.format_float_scientific(number, 1, unique=False, exp_digits=1).replace("e+0", "")
+
+
+def cell(result: dict) -> str:
+    errors = np.array(result["errors"])
+    low, high = bootstrap_interval(errors)
+    return f"**{short(np.median(errors))}** ({short(low)} to {short(high)})"
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def zoo_tables(store: Store, workers: int | None) -> list[str]:
+    jobs = {
+        (label, task): job(agent, env_id, keywords | own)
+        for label, (agent, own) in ENTRANTS.items()
+        for task, (env_id, keywords) in TASKS.items()
+    }
+    results, tables = values(jobs, store, workers), []
+    for bitstrings in (False, True):
+        labels = [label for label in ENTRANTS if results[label, "GHZ"]["bitstrings"] == bitstrings]
+        labels.sort(key=lambda label: np.median(results[label, "GHZ"]["errors"]))
+        rows = [["*limit on the mean*", *(short(results[labels[0], t]["limit"]) for t in TASKS)]]
+        rows += [[f"`{label}`", *(cell(results[label, t]) for t in TASKS)] for label in labels]
+        tables.append(table(["Agent", *TASKS], rows))
+    return tables
+
+
+def rl_es_table(store: Store, workers: int | None) -> str:
+    trials = {(p, n): haar(p, n, seed=TUNING_SEED, count=6) for p in GRID for n in SIZES}
+    tuned = values(trials, store, workers)
+    best = {n: min(GRID, key=lambda p: np.median(tuned[p, n]["errors"])) for n in SIZES}
+    jobs = {(name, n): haar(name, n) for name in ("rl-es", "es") for n in SIZES}
+    results = values(jobs | {("fixed", n): haar(best[n], n) for n in SIZES}, store, workers)
+    rows = [["*limit on the mean*", *(short(results["es", n]["limit"]) for n in SIZES)]]
+    rows += [[f"`{name}`", *(cell(results[name, n]) for n in SIZES)] for name in ("rl-es", "es")]
+    rows += [["best fixed pair", *(cell(results["fixed", n]) for n in SIZES)]]
+    rows += [["its radius, η", *("{}, {}".format(*best[n]) for n in SIZES)]]
+    return table(["Agent", *(f"{n} qubits" for n in SIZES)], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, help="default: all cores")
+    workers, store = parser.parse_args().workers, Store(ROOT / "runs/leaderboard")
+    tables = iter([*zoo_tables(store, workers), rl_es_table(store, workers)])
+    page = ROOT / "docs/leaderboard.md"
+    blocks = page.read_text("utf-8").strip().split("\n\n")
+    blocks = [next(tables) if block.startswith("| Agent") else block for block in blocks]
+    page.write_text("\n\n".join(blocks) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -14,8 +14,8 @@ from qse_gym import checks
 class ES(Banded):
     """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
 
-    Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). σ follows the measured loss: radius² is
-    `floor` times it. η is `rate`·d, held back while a generation has too few runs to trust.
+    Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). The radius is the least that `floor` and
+    `reach` allow. η is `rate`·d, held back while a generation has too few runs to trust.
     """
 
     floor: float = 0.7
@@ -42,6 +42,7 @@ class ES(Banded):
         search = Gaussian(centre, sigma, pace.size, rng)
 
         def update(scores: np.ndarray) -> None:
-            search.follow(normalised(scores), self.eta(pace) / (pace.size // 2), 0)
+            mean = search.gradients(normalised(scores))["mu"] / (pace.size // 2)  # σ·mean[Ĉ·ε]
+            search.place(search.centre + self.eta(pace) * mean, search.sigma)
 
         return search, update

@@ -64,10 +64,11 @@ class JKO(ES):
             seen = variance * whitening.T @ sums["M"] @ whitening
             curvature[:] += self.hessian_rate * (seen - curvature)
             values, axes = np.linalg.eigh(curvature)
+            gradient = variance * whitening.T @ sums["d"]
             moved, covariance = proximal_step(
                 search.centre,
                 covariance,
-                eta * variance * whitening.T @ sums["d"],
+                eta * gradient,
                 eta * (axes * values.clip(0)) @ axes.T,
             )
             variances, axes = np.linalg.eigh(covariance)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations, pairwise
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 FeatureMap: TypeAlias = "str | Sequence[str] | QuantumCircuit | Circuit"
 
 NAMED = {"z": ("Z",), "zz": ("Z", "ZZ")}
-ENTANGLEMENTS = {
+ENTANGLEMENTS: dict[str, Callable[[int, int], list[tuple[int, ...]]]] = {
     "full": lambda n, size: list(combinations(range(n), size)),
     "linear": lambda n, size: [tuple(range(i, i + size)) for i in range(n - size + 1)],
 }

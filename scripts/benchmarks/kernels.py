@@ -1,6 +1,13 @@
-"""Gram matrices and classifiers beside qiskit-machine-learning's."""
+"""Gram matrices and classifiers beside qiskit-machine-learning's.
 
+To time the three-dataset study too, set QSE_UCI to a folder that holds the UCI files.
+"""
+
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from qiskit.circuit.library import zz_feature_map
@@ -11,6 +18,7 @@ from benchmarks.timing import Row, seconds
 from qse_gym.kernels import QSVC, QuantumKernel
 
 PEER = "qiskit-machine-learning"
+UCI = ("breast-cancer-wisconsin.data", "ionosphere.data", "spambase.data")
 
 
 def gram(rows: int, qubits: int, target: float) -> Iterator[Row]:
@@ -40,9 +48,28 @@ def classifier(rows: int, qubits: int) -> Row:
     )
 
 
+def study(folder: Path, *options: str) -> Iterator[Row]:
+    """CPU time and peak memory of `qse kernel` on the three files, start-up included."""
+    time = peak = 0.0
+    for name in UCI:
+        command = [sys.executable, "-m", "qse_agents.cli", "kernel", str(folder / name), *options]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise RuntimeError(f"qse kernel failed on {name}.")
+        time += usage.ru_utime + usage.ru_stime
+        peak = max(peak, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+    case = " ".join(("qse kernel", *options)) + ", three UCI files"
+    yield Row(case, time)
+    yield Row(f"{case}, peak memory", peak, unit="GB")
+
+
 def run(quick: bool) -> Iterator[Row]:
     yield from gram(500, 8, target=200)
     if not quick:
         yield from gram(50, 2, target=2)
         yield from gram(200, 12, target=2)
         yield classifier(300, 6)
+        if folder := os.environ.get("QSE_UCI"):
+            yield from study(Path(folder), "--paper")
+            yield from study(Path(folder))

@@ -30,10 +30,6 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
-_PLAIN = {
-    ".": str.maketrans("", "", ", '"),
-    ",": str.maketrans(",", ".", ". '"),
-}
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ def parse_cells(content: str, header: bool | None = None, decimal: str | None = 
     codes, spellings = pd.factorize(raw.to_numpy().ravel())
     codes = codes.reshape(raw.shape)
     words = [unicodedata.normalize("NFKC", s).strip().replace("−", "-") for s in spellings]
-    values = _to_numbers(words, separator, decimal)
+    values = _to_numbers(words, decimal or _decimal_mark(words, separator))
     written = pd.DataFrame(np.array(words, object)[codes], raw.index + 1, dtype=object)
     present = np.array(["" if word.lower() in MISSING else word for word in words], object)
     text = pd.DataFrame(present[codes], written.index, dtype=object)
@@ -153,18 +149,19 @@ def _layout(content: str) -> tuple[str, list[int]]:
 
 def _split(content: str, separator: str, width: int) -> pd.DataFrame:
     """Every field as text. Blank lines are kept, so that rows keep their numbers."""
-    # Room for a title and for a blank line after each row.
-    most = 2 * min(MAX_ROWS, MAX_CELLS // width) + _HEAD
     content = content.rstrip(f"\n {separator}")
+    lines = sum(1 for line in io.StringIO(content) if line.strip(f"\n {separator}"))
+    if lines > MAX_ROWS + _HEAD or (lines - 1) * width > MAX_CELLS:
+        raise _too_large(f"{lines:,} lines of {width:,} columns")
+    checks.require_memory(200 * (content.count("\n") + 1) * width, "Reading the table")
     try:
-        raw = pd.read_csv(
+        return pd.read_csv(
             io.StringIO(separator.join(map(str, range(width))) + "\n" + content),
             sep=r"\s+" if separator == " " else separator,
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            nrows=most + 1,
         )
     except pd.errors.ParserError as error:
         # pandas counts the line of column numbers that was put in front.
@@ -172,32 +169,33 @@ def _split(content: str, separator: str, width: int) -> pd.DataFrame:
         raise ValueError(
             f"The file is not a table: {cause.split('error: ')[-1].strip()}."
         ) from None
-    if len(raw) > most or raw.ne("").any(axis=1).sum() * width > MAX_CELLS + width:
-        raise _too_large(f"{content.count(chr(10)) + 1:,} lines of {width:,} columns")
-    return raw
 
 
-def _to_numbers(words: list[str], separator: str, decimal: str | None) -> np.ndarray:
-    """The finite number that each word spells, or NaN."""
-    fits = {
-        mark: np.array([pattern.fullmatch(word) is not None for word in words])
-        for mark, pattern in _NUMBER.items()
-    }
-    if decimal is None:
-        points, commas = (fits["."] & ~fits[","]).sum(), (fits[","] & ~fits["."]).sum()
-        decimal = "," if commas > points else "."
-        doubtful = {",", "."} if separator == ";" else {","}
-        for i in np.flatnonzero(fits["."]) if points == commas == 0 else ():
-            if doubtful & set(words[i]):
+def _decimal_mark(words: list[str], separator: str) -> str:
+    """The mark that more of the numbers need."""
+    point, comma = _NUMBER["."].fullmatch, _NUMBER[","].fullmatch
+    commas = sum(1 for word in words if "," in word and comma(word) and not point(word))
+    needing_point = (word for word in words if point(word) and not comma(word))
+    points = len(list(islice(needing_point, commas + 1)))
+    if commas == points == 0:
+        for word in filter(point, words):
+            if "," in word or (separator == ";" and "." in word):
                 raise ValueError(
-                    f"{words[i]!r} could have a decimal mark or a thousands mark. "
+                    f"{word!r} could have a decimal mark or a thousands mark. "
                     "Say which mark is the decimal one: --decimal , or --decimal ."
                 )
-    plain = checks.choose("decimal mark", decimal, _PLAIN)
-    values = np.full(len(words), np.nan)
-    values[fits[decimal]] = [
-        float(words[i].translate(plain)) for i in np.flatnonzero(fits[decimal])
-    ]
+    return "," if commas > points else "."
+
+
+def _to_numbers(words: list[str], decimal: str) -> np.ndarray:
+    """The finite number that each word spells, or NaN."""
+    is_number = checks.choose("decimal mark", decimal, _NUMBER).fullmatch
+    group = "," if decimal == "." else "."
+    plain = (
+        w.replace(group, "").replace(" ", "").replace("'", "") if is_number(w) else "nan"
+        for w in words
+    )
+    values = np.array([float(word.replace(",", ".")) for word in plain])
     return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -23,7 +23,7 @@ SCALES = (0.25, 0.5, 1.0, 2.0)
 PENALTIES = (1.0, 10.0, 100.0)
 INNER_FOLDS = 3
 TUNING_ROWS = 2000  # A larger training set is tuned on a stratified sample.
-VARIATIONAL_QUBITS = 4  # More angles learn no better from the same shots.
+VARIATIONAL_QUBITS = 4  # Training costs 4^n a probe.
 
 
 def parse_feature_map(text: str) -> str | tuple[str, ...]:

@@ -132,7 +132,8 @@ def _column(key: str | int, names: list[str]) -> str:
 
 
 def _mostly_distinct_integers(numbers: pd.Series) -> bool:
-    values = numbers.dropna().to_numpy()
+    values = numbers.to_numpy()
+    values = values[~np.isnan(values)]
     whole = (values >= 0).all() and (values % 1 == 0).all()
     return bool(whole and len(np.unique(values)) >= max(10, 0.85 * len(numbers)))
 
@@ -193,8 +194,8 @@ def _categories(text: pd.Series, notes: list[str]) -> pd.Series:
 
 def _values(text: pd.Series, numbers: pd.Series, notes: list[str]) -> pd.Series:
     """A feature as floats or as categories, with NaN where it is missing."""
-    words = text[numbers.isna() & text.ne("")]
-    strays = words[[word.lower() not in NOT_A_NUMBER for word in words]] if len(words) else words
+    words = text[np.isnan(numbers.to_numpy()) & (text.to_numpy() != "")]
+    strays = words[~words.str.lower().isin(NOT_A_NUMBER)] if len(words) else words
     if strays.empty and numbers.notna().any():
         if _mostly_distinct_integers(numbers):
             notes.append(f"{text.name} is used as a feature. If it is an ID, pass it to --drop.")

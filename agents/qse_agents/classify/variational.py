@@ -26,6 +26,7 @@ from qse_gym.tasks.base import Brief, Meter, Readings, Task
 
 KIND = "classifier"
 RUNS = 256  # A probe. The success rate stays far from 1, so one run says little.
+_BATCH = 2**16  # Amplitudes in one call of the simulator.
 
 
 def class_probabilities(states: np.ndarray, n_classes: int) -> np.ndarray:
@@ -55,13 +56,14 @@ class ClassifierTask(Task):
 
     def success(self, angles: np.ndarray) -> np.ndarray:
         """The probability that a shot succeeds, for each of `angles[..., d]`."""
-        rows = np.arange(len(self._states))
-
-        def at(theta: np.ndarray) -> float:
-            turned = self.simulator.apply(self._states, theta[None])
-            return self._weights @ class_probabilities(turned, self.n_classes)[rows, self._classes]
-
-        return np.apply_along_axis(at, -1, angles).clip(0, 1)
+        probes, m = angles.reshape(-1, angles.shape[-1]), len(self._states)
+        step, p = max(1, _BATCH // self._states.size), []
+        for chunk in np.split(probes, range(step, len(probes), step)):
+            states = np.tile(self._states, (len(chunk), 1))
+            turned = self.simulator.apply(states, chunk.repeat(m, axis=0))
+            outcomes = class_probabilities(turned, self.n_classes).reshape(len(chunk), m, -1)
+            p.append(outcomes[:, np.arange(m), self._classes] @ self._weights)
+        return np.concatenate(p).reshape(angles.shape[:-1]).clip(0, 1)
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         """The training set is the only instance."""
@@ -69,9 +71,9 @@ class ClassifierTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
+        p, (cap, failures) = self.success(probes), CountLaw().code
         books = (meter.budget, meter.used, meter.streams)
-        p = self.success(probes)
-        return Readings(*draw_runs(p, rows, runs, max_shots, *CountLaw().code, *books))
+        return Readings(*draw_runs(p, rows, runs, max_shots, cap, failures, *books))
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         return 1 - self.success(angles)
@@ -86,7 +88,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
     Args:
         agent: an optimiser's name from `qse list`, or any object with `run(lab, rng)`.
         feature_map: as for `QuantumKernel`.
-        bandwidth: None takes half the kernel's natural bandwidth.
+        bandwidth: None takes the kernel's natural bandwidth.
         depth: CX chains in the ansatz.
         shots: the training budget.
 
@@ -122,7 +124,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
         )
         self.kernel_.require_memory(3 * len(x), 1, x.shape[1])
         if self.bandwidth is None:
-            self.kernel_.bandwidth = self.kernel_.natural_bandwidth(x) / 2
+            self.kernel_.bandwidth = self.kernel_.natural_bandwidth(x)
         states = self.kernel_.states(x)
         if not 2 <= len(self.classes_) <= states.shape[1]:
             raise ValueError(

@@ -60,8 +60,13 @@ def command(
     if out and out.exists():
         storage.fresh_folder(out)  # Refused before any shot is spent.
     if file.suffix.lower() != ".json":
-        with progress_bar("measuring", ROUNDS) as advance:
-            result = estimate(file, **given, progress=lambda _: advance(1))
+        try:
+            with progress_bar("measuring", ROUNDS) as advance:
+                result = estimate(file, **given, progress=lambda _: advance(1))
+        except (KeyboardInterrupt, OSError, ValueError) as error:
+            for note in getattr(error, "__notes__", ()):  # Where the counts so far are.
+                print(note, file=sys.stderr)
+            raise
     elif given:
         raise ValueError("A log is refitted as it is: only --out and --json apply.")
     else:

@@ -23,6 +23,6 @@ def growing_rounds(budget: int, first: int, growth: float) -> Iterator[int]:
 
 
 def shared(shots: int, probes: int) -> np.ndarray:
-    """`shots` shared as evenly as can be among `probes`, or among fewer if each could not get one."""
+    """`shots` shared as evenly as can be among `probes`, or among fewer with one shot each."""
     probes = min(probes, shots)
     return shots // probes + (np.arange(probes) < shots % probes)

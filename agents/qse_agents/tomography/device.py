@@ -84,7 +84,7 @@ def _measure(
                 tomography.save(log)
             error.add_note(
                 f"The {tomography.shots_used:,} shots so far are saved. "
-                f"To carry on, repeat the call with log={str(log)!r}."
+                f"To carry on, repeat the call with this log: {log}"
             )
         raise
 

@@ -42,7 +42,9 @@ def best_model(tallies: Tallies, rng: np.random.Generator) -> Model:
         gains = {}
         for start, freedom in offers:
             larger = fit.refine(tallies, start, rough=0.3)
-            gains[2 * (model.loss - larger.loss) - chdtri(freedom, LEVEL)] = larger
+            gain, price = 2 * (model.loss - larger.loss), chdtri(freedom, LEVEL)
+            if gain > price:  # Counts that scatter more than they should would flatter any model.
+                gains[gain / max(check(tallies, larger).misfit, 1) - price] = larger
         if max(gains, default=0) <= 0:
             return model
         model = fit.refine(tallies, gains[max(gains)])
@@ -87,7 +89,7 @@ def interval(tallies: Tallies, model: Model, test: ModelCheck) -> tuple[float, f
     low, high = unit * chdtri(variances.sum() / unit, [0.975, 0.025])
     # The Fisher matrix describes the likelihood's peak, so a large error is known less well.
     slack = 1 + 2 * high**0.5
-    low, high = low / slack, high * slack
+    low, high = low / slack, high * slack * max(test.misfit, 1)
     if test.rejected:
         # A fault as large as the visible one could hide in the state, along its weakest direction.
         low, high = 0, (high**0.5 + (test.excess * variances.max()) ** 0.5) ** 2

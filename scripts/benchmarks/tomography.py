@@ -1,0 +1,59 @@
+"""`estimate` beside qiskit-experiments' `StateTomography`: the same states and the same shots."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from qiskit import QuantumCircuit, transpile
+from qiskit.quantum_info import random_statevector
+from qiskit_aer import AerSimulator
+from qiskit_experiments.library import StateTomography
+
+from benchmarks.timing import Row, seconds
+from qse_agents import estimate
+
+PEER = "qiskit-experiments"
+SHOTS = 10**6
+STATES = {3: 60, 4: 12, 5: 4}  # One error scatters by 1/sqrt(2^n - 1), so few qubits need many.
+
+
+def prepared(state: np.ndarray) -> QuantumCircuit:
+    circuit = QuantumCircuit(len(state).bit_length() - 1)
+    circuit.prepare_state(state)
+    return transpile(circuit, basis_gates=["u", "cx"], optimization_level=0)
+
+
+def peer(circuit: QuantumCircuit, seed: int) -> np.ndarray:
+    """The density matrix of its default fit."""
+    shots = -(-SHOTS // 3**circuit.num_qubits)
+    data = StateTomography(circuit).run(AerSimulator(), shots=shots, seed_simulator=seed)
+    return data.block_for_results().analysis_results("state", dataframe=True).value.iloc[0].data
+
+
+def compare(n: int, count: int) -> Iterator[Row]:
+    errors, times = [], []
+    for seed in range(2027, 2027 + count):
+        state = random_statevector(2**n, seed).data
+        circuit = prepared(state)
+        start = time.process_time()
+        rho = peer(circuit, seed * 10**6)
+        middle = time.process_time()
+        ours = estimate(circuit, SHOTS, seed=seed).state
+        times.append((time.process_time() - middle, middle - start))
+        top = np.linalg.eigh(rho)[1][:, -1]
+        overlaps = abs(np.vdot(state, ours)) ** 2, np.vdot(state, rho @ state).real
+        errors.append(1 - np.array([*overlaps, abs(np.vdot(state, top)) ** 2]))
+    error, default, top = np.mean(errors, axis=0)
+    our_time, peer_time = np.median(times, axis=0)
+    case = f"{n} qubits, 1e6 shots"
+    mean = f"Mean infidelity of {count} Haar states, {case}"
+    yield Row(mean, error, {f"{PEER}' default fit": default}, 100, "")
+    yield Row(mean, error, {"that fit's top eigenvector": top}, 2, "")
+    yield Row(f"estimate, {case}", our_time, {f"{PEER} on Aer": peer_time}, 2)
+    on_aer = seconds(lambda: estimate(circuit, SHOTS, sampler="aer"))
+    yield Row(f"estimate on Aer, {case}", on_aer, {f"{PEER} on Aer": peer_time})
+
+
+def run(quick: bool) -> Iterator[Row]:
+    for n, count in ({3: 5} if quick else STATES).items():
+        yield from compare(n, count)

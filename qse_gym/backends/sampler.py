@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit, transpile
-from qiskit.primitives import BackendSamplerV2, BaseSamplerV2
+from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
@@ -41,6 +41,9 @@ class Sampler:
             raise TypeError(f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}.")
         self._layers = _layers(self.sampler)
         self._seen: set[int] = set()
+        # IBM Runtime refuses a job whose circuits differ in shots, and so may any other service.
+        local = AerSampler | BackendSamplerV2 | StatevectorSampler
+        self.equal_shots = not any(isinstance(layer, local) for layer in self._layers)
 
     def compile(self, circuit: QuantumCircuit) -> Program:
         """Transpile `circuit`, whose parameters are one vector, for the device."""
@@ -68,7 +71,7 @@ class Sampler:
         """One job: `shots[k]` outcomes at `values[k]`, as integers with qubit 0 the lowest bit."""
         bound = zip(values[:, program.kept], shots.tolist(), strict=True)
         pubs = [(program.circuit, angles, count) for angles, count in bound]
-        seeds = [fresh_seeds(layer, rng, not np.ptp(shots)) for layer in self._layers]
+        seeds = [fresh_seeds(layer, rng) for layer in self._layers]
         with ExitStack() as stack:
             for context in filter(None, seeds):
                 stack.enter_context(context)

@@ -43,9 +43,7 @@ def _reseeding(sampler: Any, holder: Any, name: str, rng: np.random.Generator) -
     return _replaced(sampler, "_run_pubs", run)
 
 
-def fresh_seeds(
-    sampler: Any, rng: np.random.Generator, equal_shots: bool
-) -> AbstractContextManager | None:
+def fresh_seeds(sampler: Any, rng: np.random.Generator) -> AbstractContextManager | None:
     """A context in which `sampler` draws its seeds from `rng`, if it has a seed that we know."""
     if isinstance(sampler, StatevectorSampler):
         return _replaced(sampler, "_seed", rng)
@@ -55,6 +53,5 @@ def fresh_seeds(
         return _reseeding(sampler, sampler.options, "seed_simulator", rng)
     runtime = getattr(getattr(sampler, "options", None), "simulator", None)
     if isinstance(getattr(runtime, "seed_simulator", None), int):
-        # IBM Runtime's local mode splits a job out of our reach, and reads 0 as no seed.
-        return _replaced(runtime, "seed_simulator", int(rng.integers(1, 2**31)) * equal_shots)
+        return _replaced(runtime, "seed_simulator", int(rng.integers(1, 2**31)))  # IBM Runtime's
     return None

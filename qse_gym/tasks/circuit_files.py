@@ -103,7 +103,10 @@ def _child() -> int:
         circuits = qpy.load(io.BytesIO(data)) if binary else [qasm3.loads(data.decode())]
         if len(circuits) != 1:
             raise ValueError(f"It holds {len(circuits)} circuits, and a target is one.")
-        qpy.dump(preparation(circuits[0]), out)
+        circuit = preparation(circuits[0])
+        # A product formula's length shows only when it is built, so build it under the limits.
+        preparation(circuit.decompose(["PauliEvolution"]))
+        qpy.dump(circuit, out)
     except MemoryError:
         return 1
     except Exception as error:
@@ -118,7 +121,8 @@ def _explanation(error: Exception) -> str:
     for cause in getattr(error.__cause__, "args", ()):
         if token := getattr(cause, "offendingToken", None):
             return f"It has a syntax error in line {token.line}, at {token.text!r}."
-    return getattr(error, "message", str(error))
+    text = getattr(error, "message", str(error))
+    return "It is damaged or cut short." if "Backtrace" in text else text  # QPY's, in colour.
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """A user's circuit, reduced to the unitary gates that prepare its state."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from qiskit.circuit import (
@@ -16,6 +17,7 @@ from qiskit.circuit.library import Initialize
 from qse_gym.checks import qubit_count
 
 MAX_GATES = 1_000_000
+_IDLE = ("barrier", "delay", "u0")  # Qiskit would expand OpenQASM 2's u0(n) to n identities.
 
 
 def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
@@ -31,7 +33,7 @@ def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
         name = operation.name
         if name == "measure":
             measured.update(qubits)
-        elif name in ("barrier", "delay"):
+        elif name in _IDLE:
             continue
         elif isinstance(operation, ControlFlowOp):
             raise ValueError(
@@ -46,6 +48,10 @@ def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
                 f"The circuit has a mid-circuit measurement: {name} acts on qubit {min(early)} "
                 "after it is measured."
             )
+        elif any(
+            isinstance(p, float) and not math.isfinite(p) for p in getattr(operation, "params", ())
+        ):
+            raise ValueError(f"An angle of the circuit's {name} gate is NaN or infinite.")
         else:
             touched.update(qubits)
             unitary.append(operation, qubits, copy=False)
@@ -60,7 +66,7 @@ def _body(operation: Operation) -> QuantumCircuit | None:
     if isinstance(operation, ForLoopOp | BoxOp):
         return operation.blocks[0]
     kind = getattr(operation, "base_class", type(operation))
-    if kind in (Gate, Instruction, Initialize) or kind.__module__.startswith("qiskit.qasm2"):
+    if kind in (Gate, Instruction, Initialize) or kind.__name__ == "_DefinedGate":  # OpenQASM 2's
         if operation.definition is None:
             raise ValueError(f"The circuit has an opaque gate, {operation.name!r}: define it.")
         return operation.definition

@@ -45,6 +45,7 @@ class SampledDevice:
         self.bitstrings = readout == "bitstring"
         self._programs: dict[int | None, Program] = {}  # By the number of turned qubits.
         self._setups: dict[int, tuple[Program, np.ndarray | None]] = {}  # By row.
+        self._paces: dict[int, float] = {}  # By row: shots a run at its last cheapest probe.
 
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
         turned = None if turns is None or self.preparation is None else turns.shape[1]
@@ -58,6 +59,7 @@ class SampledDevice:
         for i, row in enumerate(rows.tolist()):
             angles = None if turns is None or turned is None else circuits.turn_angles(turns[i])
             self._setups[row] = self._programs[turned], angles
+            self._paces[row] = 0
 
     def measure(
         self,
@@ -70,13 +72,17 @@ class SampledDevice:
     ) -> Readings:
         log = Runs(*probes.shape[:2], runs)
         arrays, law = (log.counts, log.ends, log.progress), self.law
+        paces = np.repeat([self._paces[row] for row in rows.tolist()], probes.shape[1])
 
         def wanted(which: np.ndarray) -> np.ndarray:
-            """Enough shots to end the open runs at the rate so far; at first, the fewest."""
+            """Enough shots to end the open runs at the rate so far, but at most a tripling."""
             done, shots, failed, held = log.progress[which][:, [DONE, SHOTS, FAILED, OPEN]].T
             missing = (runs - done) * law.failures - held
             per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)
             guess = np.minimum(missing * per_failure, np.maximum(2 * shots, missing))
+            guess = np.where(shots, guess, np.maximum(guess, runs * paces[which] / 3))
+            if self.sampler.equal_shots and guess.any():
+                guess = np.where(guess, np.median(guess[guess > 0]), 0)
             return np.minimum(np.ceil(guess), max_shots - shots).astype(np.int64)
 
         def take(probe: int, outcomes: np.ndarray) -> None:
@@ -84,6 +90,7 @@ class SampledDevice:
 
         executed = self._serve(states, rows, probes, meter, wanted, take)
         readings = log.readings(self.bitstrings)
+        self._paces.update(zip(rows.tolist(), readings.shots.min(axis=1) / runs, strict=True))
         extra = (readings.extra or {}) | {"surplus": executed - readings.shots}
         return readings._replace(shots=executed, extra=extra)
 
@@ -100,7 +107,7 @@ class SampledDevice:
 
         def take(probe: int, outcomes: np.ndarray) -> None:
             tallies[probe] += np.bincount(np.minimum(outcomes, size - 1), minlength=size)
-            left[probe] = 0
+            left[probe] -= len(outcomes)
 
         self._serve(states, rows, probes, meter, left.take, take)
         return tallied(tallies, shots)
@@ -126,6 +133,8 @@ class SampledDevice:
             values = np.hstack([np.tile(hidden, (k, 1)), probes[i]])
             while (shots := _affordable(wanted(i * k + np.arange(k)), meter, row)).any():
                 sent, rng = np.flatnonzero(shots), generator(meter.streams, row)
+                if self.sampler.equal_shots:
+                    shots[sent] = shots[sent].min()
                 try:
                     require_memory(_SHOT_BYTES * shots.sum(), f"A job of {shots.sum():,} shots")
                     results = self.sampler.run(program, values[sent], shots[sent], rng)

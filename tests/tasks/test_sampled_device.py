@@ -157,6 +157,21 @@ def test_a_seed_out_of_reach_is_refused():
         lab.sample(lab.estimate, 300)
 
 
+def test_a_service_gets_equal_shots_in_each_job():
+    class Service:
+        def run(self, pubs):
+            sizes.append({pub[2] for pub in pubs})
+            executed.extend(pub[2] for pub in pubs)
+            return StatevectorSampler(seed=len(sizes)).run(pubs)
+
+    sizes, executed = [], []
+    lab = Referee("QSE-GHZ-v0", backend=Service()).open(0)
+    assert lab.sample(probes(lab, 3), [20, 21, 20]).shots.tolist() == [20, 21, 20]
+    assert sizes == [{20}, {1}]
+    assert not lab.measure(probes(lab, 3), runs=5).censored.any()
+    assert set(map(len, sizes)) == {1} and sum(executed) == lab.shots_used
+
+
 def test_a_failed_job_charges_nothing_and_keeps_earlier_data():
     device = Logged(StatevectorSampler(), failing={2, 4})
     referee = Referee("QSE-GHZ-v0", backend=device)

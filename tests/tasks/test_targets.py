@@ -86,6 +86,10 @@ def test_a_files_own_gate_beats_qiskits_of_that_name(tmp_path):
     assert abs(state[1]) == pytest.approx(1)
 
 
+def test_a_long_wait_is_not_expanded(tmp_path):
+    assert read(tmp_path, HEADER + "qreg q[1]; u0(2000000) q; x q;")[1].count_ops() == {"x": 1}
+
+
 NESTED = "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }}\n" for i in range(60))
 REFUSED = {
     "mid-circuit measurement": HEADER + "qreg q[1]; creg c[1]; measure q -> c; x q;",
@@ -101,6 +105,8 @@ REFUSED = {
     "line 4": HEADER + "qreg q[1];\nnot_a_gate q;",
     "syntax error in line 4": HEADER3 + "qubit q;\nh q h;",
     "no qubits": HEADER,
+    "rx gate is NaN or infinite": HEADER + "qreg q[1]; rx(1e999) q;",
+    "cut short": FILES["qpy"][:200],
     "not OpenQASM": b"",
     "2 circuits": dumped(lambda out: qpy.dump([lopsided()] * 2, out)),
     "older than QPY": b"QISKIT\x0c" + bytes(50),

@@ -44,7 +44,7 @@ def _reseeding(sampler: Any, holder: Any, name: str, rng: np.random.Generator) -
 
 
 def fresh_seeds(sampler: Any, rng: np.random.Generator) -> AbstractContextManager | None:
-    """A context in which `sampler` draws its seeds from `rng`, if it has a seed that we know."""
+    """A context in which `sampler` replays no shots, if we know where it keeps its seed."""
     if isinstance(sampler, StatevectorSampler):
         return _replaced(sampler, "_seed", rng)
     if isinstance(sampler, AerSampler):
@@ -53,5 +53,6 @@ def fresh_seeds(sampler: Any, rng: np.random.Generator) -> AbstractContextManage
         return _reseeding(sampler, sampler.options, "seed_simulator", rng)
     runtime = getattr(getattr(sampler, "options", None), "simulator", None)
     if isinstance(getattr(runtime, "seed_simulator", None), int):
-        return _replaced(runtime, "seed_simulator", int(rng.integers(1, 2**31)))  # IBM Runtime's
+        # IBM Runtime's local mode gives one seed to every circuit of a job, so it must have none.
+        return _replaced(runtime, "seed_simulator", type(runtime)().seed_simulator)
     return None

@@ -2,71 +2,108 @@
 
 from __future__ import annotations
 
-from typing import Any
+import re
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.backends.fusion import compile_records
+from qse_gym.backends.inputs import BAD_SHAPES, MESSAGES
+from qse_gym.backends.program import Program
 from qse_gym.physics.gates import Circuit
 
-_X, _Y, _Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
-_AXES = {"rx": _X, "ry": _Y, "rz": _Z, "rzz": np.kron(_Z, _Z)}
-_FIXED = {
-    "h": (_X + _Z) / 2**0.5,
-    "x": _X,
-    "cx": np.eye(4)[[0, 3, 2, 1]],
-    "cz": np.diag([1, 1, 1, -1]),
-}
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+_COMPLEX, _REAL = np.dtype(complex), np.dtype(float)
+
+
+class Engine(Protocol):
+    """Runs a program on one device. Shapes are checked already, and one row serves a batch."""
+
+    def array(self, name: str, given: Any, dtype: np.dtype) -> Any: ...
+
+    def overlap(self, states: Any, rows: Any, angles: Any, batch: int, check: bool) -> Any: ...
+
+    def evolve(self, states: Any, angles: Any, batch: int, inverse: bool) -> Any: ...
 
 
 class Simulator:
-    """Runs a unitary circuit on batches of states and angles."""
+    """A unitary circuit U(angles), compiled once and run on batches in complex128.
 
-    def __init__(self, circuit: Any, device: str = "cpu") -> None:
-        self.device = checks.one_of("device", device, ["cpu"])
-        self._circuit = circuit
-        native = isinstance(circuit, Circuit)
-        self.n_qubits = checks.qubit_count(circuit.n_qubits if native else circuit.num_qubits)
-        self.n_angles = circuit.n_angles if native else circuit.num_parameters
+    `circuit` is a Qiskit circuit or a `qse_gym.physics.gates.Circuit` of at most 24 qubits.
+    `angles` is [B, d] or [d], in the order of `circuit.parameters`. `states` is [B, 2^n] or [2^n],
+    in Qiskit's qubit order. One row of either serves the whole batch, and results always have a
+    batch axis.
+
+    `device` is "cpu", "cuda" or "cuda:N". Results are NumPy arrays, except that a GPU answers Torch
+    tensors with a tensor that stays on it.
+    """
+
+    def __init__(self, circuit: QuantumCircuit | Circuit, device: str = "cpu") -> None:
+        if isinstance(circuit, Circuit):
+            program = compile_records(circuit)
+        else:
+            from qse_gym.backends.from_qiskit import compile_qiskit
+
+            program = compile_qiskit(circuit)
+        self.n_qubits, self.n_angles, self.device = program.n_qubits, program.n_angles, str(device)
+        self._size = 1 << self.n_qubits
+        self._engine = _engine(program, self.device)
 
     def success_probability(self, states: Any, angles: Any) -> np.ndarray:
-        return np.abs(self.apply(states, angles)[:, 0]) ** 2
+        """|<0...0|U|state>|^2, as float64[B]."""
+        states, angles, batch = self._batch(states, angles)
+        return self._engine.overlap(states, None, angles, batch, True)
 
     def overlap(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return self.success_probability(states[rows], angles)
+        """`success_probability(states[rows], angles)` without a copy or a check of the values.
+
+        The arrays are C-contiguous complex128[S, 2^n], int64[B] and float64[B, d].
+        """
+        batch = len(rows)
+        if angles.shape != (batch, self.n_angles) or states.shape[-1] != self._size:
+            raise ValueError(MESSAGES[BAD_SHAPES])
+        return self._engine.overlap(states, rows, angles, batch, False)
 
     def apply(self, states: Any, angles: Any) -> np.ndarray:
-        return self._run(self._circuit, states, angles)
+        """U|state>, as complex128[B, 2^n]. `states=None` means |0...0>."""
+        if states is None:
+            angles = self._rows("angles", angles, _REAL, self.n_angles)
+            return self._engine.evolve(None, angles, len(angles), False)
+        return self._engine.evolve(*self._batch(states, angles), False)
 
     def probes(self, angles: Any) -> np.ndarray:
-        return self._run(self._circuit.inverse(), None, angles)
+        """U^dagger|0...0>, the states that succeed with certainty, as complex128[B, 2^n]."""
+        angles = self._rows("angles", angles, _REAL, self.n_angles)
+        return self._engine.evolve(None, angles, len(angles), True)
 
-    def _run(self, circuit: Any, states: Any, angles: Any) -> np.ndarray:
-        n, angles = self.n_qubits, np.atleast_2d(np.asarray(angles, float))
-        states = np.atleast_2d(np.eye(1, 2**n) if states is None else states).astype(complex)
-        size = len(angles) if len(states) == 1 else len(states)
-        states = np.broadcast_to(states, (size, 2**n))
-        angles = np.broadcast_to(angles, (size, self.n_angles))
-        if not isinstance(circuit, Circuit):
-            from qiskit.quantum_info import Statevector
+    def _batch(self, states: Any, angles: Any) -> tuple[Any, Any, int]:
+        states = self._rows("states", states, _COMPLEX, self._size)
+        angles = self._rows("angles", angles, _REAL, self.n_angles)
+        n_states, n_sets = len(states), len(angles)
+        if n_states != n_sets and n_states != 1 and n_sets != 1:
+            raise ValueError(f"Got {n_states:,} states for {n_sets:,} rows of angles.")
+        return states, angles, n_sets if n_states == 1 else n_states
 
-            pairs = zip(states, angles, strict=True)
-            return np.array(
-                [Statevector(s).evolve(circuit.assign_parameters(a)).data for s, a in pairs]
-            )
-        psi = states.reshape(size, *[2] * n)
-        for g in circuit.gates:
-            if g.name in _FIXED:
-                matrix = _FIXED[g.name]
-            else:
-                half = (
-                    g.angle / 2 * (1 if g.parameter is None else angles[:, g.parameter, None, None])
-                )
-                matrix = (
-                    np.cos(half) * np.eye(len(_AXES[g.name])) - 1j * np.sin(half) * _AXES[g.name]
-                )
-            axes, front = [n - q for q in g.qubits[::-1]], range(1, 1 + len(g.qubits))
-            psi = np.moveaxis(psi, axes, front)
-            psi = (matrix @ psi.reshape(size, 2 ** len(axes), -1)).reshape(psi.shape)
-            psi = np.moveaxis(psi, front, axes)
-        return np.array(psi.reshape(size, -1), order="C")
+    def _rows(self, name: str, given: Any, dtype: np.dtype, width: int) -> Any:
+        array = self._engine.array(name, given, dtype)
+        shape = array.shape
+        if shape == (width,):
+            return array[None]
+        if shape[1:] != (width,):
+            raise ValueError(f"{name} must have shape [{width}] or [B, {width}], got {[*shape]}.")
+        return array
+
+
+def _engine(program: Program, device: str) -> Engine:
+    if device == "cpu":
+        from qse_gym.backends.cpu import CpuEngine
+
+        return CpuEngine(program)
+    if not re.fullmatch(r"cuda(:\d+)?", device):
+        raise ValueError(checks.unknown("device", device, ["cpu", "cuda"]))
+    from qse_gym.backends.gpu import TorchEngine
+
+    return TorchEngine(program, device)

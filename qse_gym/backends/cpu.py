@@ -1,0 +1,126 @@
+"""Runs a `Program` on the CPU, on several threads if the batch is worth it."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.backends.angles import derive
+from qse_gym.backends.cpu_kernel import run
+from qse_gym.backends.cpu_plan import plan
+from qse_gym.backends.inputs import BAD_ANGLES, MESSAGES, as_array
+from qse_gym.backends.program import Program
+
+_THREAD_SECONDS = 1e-3  # The least work for a thread. Starting one takes a tenth of this.
+_NO_ROWS, _NO_PROBABILITIES, _NO_STATES = np.empty(0, np.int64), np.empty(0), np.empty((0, 0), "D")
+
+
+class _Job(NamedTuple):
+    code: np.ndarray
+    numbers: np.ndarray
+    seconds: float
+    start: np.ndarray  # The state after the fixed head, or no row for |0...0>.
+
+
+class CpuEngine:
+    """Plans are made on first use. Threads live for one call, so forking is safe."""
+
+    array = staticmethod(as_array)
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._size = 1 << program.n_qubits
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CpuEngine, (self._program,)
+
+    def overlap(self, states: Any, rows: Any, angles: Any, batch: int, check: bool) -> np.ndarray:
+        code, numbers, seconds, start = self._backward
+        if self._program.steps:
+            angles = self._values(angles)
+        rows = _NO_ROWS if rows is None else rows
+        if batch * seconds < _THREAD_SECONDS:
+            result = np.empty(batch)
+            fault = run(
+                code, numbers, start, states, rows, angles, result, _NO_STATES, 0, batch, check
+            )
+            if fault:
+                raise ValueError(MESSAGES[fault])
+            return result
+        threads = _threads(batch, seconds)
+        checks.require_memory(8 * batch + 16 * self._size * threads, "This batch")
+        result = np.empty(batch)
+        arrays = code, numbers, start, states, rows, angles, result, _NO_STATES
+        _share(arrays, batch, threads, check)
+        return result
+
+    def evolve(self, states: Any, angles: Any, batch: int, inverse: bool) -> np.ndarray:
+        if states is None:
+            job = self._backward if inverse else self._forward
+        else:
+            job = self._general._replace(start=states)
+        return self._evolve(job, self._values(angles) if self._program.steps else angles, batch)
+
+    @cached_property
+    def _backward(self) -> _Job:
+        return self._from_zero(self._program.inverse())
+
+    @cached_property
+    def _forward(self) -> _Job:
+        return self._from_zero(self._program)
+
+    @cached_property
+    def _general(self) -> _Job:
+        return _Job(*plan(self._program, self._size - 1), _NO_STATES)
+
+    def _from_zero(self, program: Program) -> _Job:
+        head, rest, active = program.from_zero()
+        start = np.empty((0, self._size), complex)
+        if head.operations:
+            start = self._evolve(_Job(*plan(head, 0), start), np.empty((1, 0)), 1)
+        return _Job(*plan(rest, active), start)
+
+    def _evolve(self, job: _Job, values: np.ndarray, batch: int) -> np.ndarray:
+        checks.require_memory(16 * self._size * batch, f"A batch of {batch:,} states")
+        result = np.empty((batch, self._size), complex)
+        arrays = job.code, job.numbers, job.start, _NO_STATES, _NO_ROWS, values
+        _share((*arrays, _NO_PROBABILITIES, result), batch, _threads(batch, job.seconds), True)
+        return result
+
+    def _values(self, angles: np.ndarray) -> np.ndarray:
+        """The angles, followed by the columns that expressions derive from them."""
+        program = self._program
+        checks.require_memory(32 * program.width * len(angles), "This batch")
+        if not np.isfinite(angles).all():
+            raise ValueError(MESSAGES[BAD_ANGLES])
+        values = np.empty((program.width, len(angles)))
+        values[: program.n_angles] = angles.T
+        with np.errstate(all="ignore"):
+            derive(np, program.steps, values)
+        return np.ascontiguousarray(values.T)
+
+
+def _threads(batch: int, seconds: float) -> int:
+    limit: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return max(1, min(limit, batch, int(batch * seconds / _THREAD_SECONDS)))
+
+
+def _share(arrays: tuple[np.ndarray, ...], batch: int, threads: int, check: bool) -> None:
+    """Run the kernel on an equal share of the batch in each thread, this one included."""
+
+    def work(part: int) -> int:
+        return run(*arrays, batch * part // threads, batch * (part + 1) // threads, check)
+
+    if threads == 1:
+        fault = work(0) if batch else 0
+    else:
+        with ThreadPoolExecutor(threads - 1) as pool:
+            others = pool.map(work, range(1, threads))
+            fault = max(work(0), *others)
+    if fault:
+        raise ValueError(MESSAGES[fault])

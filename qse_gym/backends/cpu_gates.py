@@ -1,0 +1,187 @@
+"""What each instruction of a plan does to four blocks at once.
+
+Arguments are raw pointers, and positions count doubles. See `cpu_plan` for the layout.
+"""
+
+import math
+from typing import Any
+
+from numba import njit
+
+from qse_gym.backends.cpu_plan import CELL, DIAGONAL, FACTOR, PHASE, TERM, TURN
+from qse_gym.backends.lanes import (
+    WIDTH,
+    advance,
+    count_ones,
+    load,
+    lowest_one,
+    nearest,
+    product_error,
+    rounded_product,
+    spread,
+    store,
+)
+
+# Only the kernel calls these, so they need no wrapper for Python, which is slow to compile.
+inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+inlined = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+
+MATRIX = 4 * WIDTH  # Doubles that the matrix of one turn takes.
+_OVER_PI, _OVER_PI_REST = 1 / math.pi, -1.9678676675182486e-17
+# Taylor series of cos(pi x) and sin(pi x) / x in x^2, exact to rounding for |x| <= 1/2.
+_COS = tuple((-1) ** k * math.pi ** (2 * k) / math.factorial(2 * k) for k in range(11))
+_SIN = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(11))
+
+
+@inlined
+def _series(c: Any, x: Any) -> Any:
+    """Horner's rule on even and odd terms apart, which halves the chain of dependent steps."""
+    y = x * x
+    even = c[2] + y * (c[4] + y * (c[6] + y * (c[8] + y * c[10])))
+    odd = c[1] + y * (c[3] + y * (c[5] + y * (c[7] + y * c[9])))
+    return c[0] + x * (odd + x * even)
+
+
+@inlined
+def cos_sin(angle: Any) -> Any:
+    """Cosine and sine, with the angle reduced in twice the working precision."""
+    high = rounded_product(angle, _OVER_PI)
+    low = product_error(angle, _OVER_PI, high) + angle * _OVER_PI_REST
+    x = (high - 2.0 * nearest(0.5 * high)) + low
+    whole = nearest(x)
+    odd = whole - 2.0 * nearest(0.5 * whole)
+    sign, x = 1.0 - 2.0 * odd * odd, x - whole
+    return sign * _series(_COS, x * x), sign * x * _series(_SIN, x * x)
+
+
+@inlined
+def angle_of(record: Any, values: Any) -> Any:
+    return record[0] + record[1] * load(values, WIDTH * int(record[2]))
+
+
+@inlined
+def _rotate(matrix: Any, xr: Any, xi: Any, yr: Any, yi: Any) -> Any:
+    """[[a, -b*], [b, a*]] times (x, y)."""
+    ar, ai, br, bi = matrix
+    return (
+        ar * xr - ai * xi - br * yr - bi * yi,
+        ar * xi + ai * xr - br * yi + bi * yr,
+        br * xr - bi * xi + ar * yr + ai * yi,
+        br * xi + bi * xr + ar * yi - ai * yr,
+    )
+
+
+@inner
+def multiply_factors(factors: Any, count: int, values: Any, matrices: Any) -> None:
+    """The matrix of every turn."""
+    ar = ai = br = bi = spread(0.0)
+    first = True
+    for _ in range(count):
+        f = factors
+        cos, sin = cos_sin(angle_of(f, values))
+        factor = (
+            cos * f[3] + sin * f[7],
+            cos * f[4] + sin * f[8],
+            cos * f[5] + sin * f[9],
+            cos * f[6] + sin * f[10],
+        )
+        ar, ai, br, bi = factor if first else _rotate(factor, ar, ai, br, bi)
+        first = f[11] != 0
+        if first:
+            store(matrices, 0, ar)
+            store(matrices, WIDTH, ai)
+            store(matrices, 2 * WIDTH, br)
+            store(matrices, 3 * WIDTH, bi)
+            matrices = advance(matrices, MATRIX)
+        factors = advance(factors, FACTOR)
+
+
+@inlined
+def _pairs(code: Any, matrices: Any, block: Any) -> None:
+    m = advance(matrices, MATRIX * code[1])
+    matrix = load(m, 0), load(m, WIDTH), load(m, 2 * WIDTH), load(m, 3 * WIDTH)
+    ar, ai = matrix[0], matrix[1]
+    diagonal, reads, moves = code[0] == PHASE, code[3], code[4]
+    pivot = lowest_one(reads)  # The bit that is set to make the parity even.
+    free, imag, x = code[2] & ~(1 << pivot), advance(block, WIDTH), 0
+    while True:
+        p = x | (count_ones(x & reads) & 1) << pivot
+        q = p ^ moves
+        xr, xi, yr, yi = load(block, p), load(imag, p), load(block, q), load(imag, q)
+        if diagonal:
+            xr, xi = ar * xr - ai * xi, ar * xi + ai * xr
+            yr, yi = ar * yr + ai * yi, ar * yi - ai * yr
+        else:
+            xr, xi, yr, yi = _rotate(matrix, xr, xi, yr, yi)
+        store(block, p, xr)
+        store(imag, p, xi)
+        store(block, q, yr)
+        store(imag, q, yi)
+        x = (x - free) & free  # The next subset of `free`.
+        if x == 0:
+            break
+
+
+@inner
+def _diagonal(terms: Any, count: int, values: Any, block: Any, size: int, phases: Any) -> None:
+    for p in range(size):
+        store(phases, WIDTH * p, spread(0.0))
+    for t in range(count):
+        term = advance(terms, TERM * t)
+        p = WIDTH * int(term[3])
+        store(phases, p, load(phases, p) + angle_of(term, values))
+    for bit in range(lowest_one(size)):
+        step = WIDTH << bit
+        free, p = (WIDTH * size - WIDTH) ^ step, 0
+        for _ in range(size >> 1):
+            x, y = load(phases, p), load(phases, p + step)
+            store(phases, p, x + y)
+            store(phases, p + step, x - y)
+            p = (p - free) & free
+    for p in range(size):
+        cos, sin = cos_sin(load(phases, WIDTH * p))
+        real, imag = load(block, CELL * p), load(block, CELL * p + WIDTH)
+        store(block, CELL * p, cos * real + sin * imag)
+        store(block, CELL * p + WIDTH, cos * imag - sin * real)
+
+
+@inner
+def _dense(code: Any, matrix: Any, block: Any, spare: Any) -> None:
+    size, own, rest, base = 1 << code[2], advance(code, 4), advance(code, 5 + code[2]), 0
+    for group in range(1 << code[3]):
+        p = base
+        for column in range(size):
+            store(spare, CELL * column, load(block, p))
+            store(spare, CELL * column + WIDTH, load(block, p + WIDTH))
+            p ^= own[lowest_one(column + 1)]
+        p = base
+        for row in range(size):
+            real = imag = spread(0.0)
+            entries = advance(matrix, 2 * size * row)
+            for column in range(size):
+                a, b = entries[2 * column], entries[2 * column + 1]
+                x, y = load(spare, CELL * column), load(spare, CELL * column + WIDTH)
+                real, imag = real + (a * x - b * y), imag + (a * y + b * x)
+            store(block, p, real)
+            store(block, p + WIDTH, imag)
+            p ^= own[lowest_one(row + 1)]
+        base ^= rest[lowest_one(group + 1)]
+
+
+@inner
+def run_instructions(
+    code: Any, length: int, tables: Any, values: Any, matrices: Any, block: Any, size: int
+) -> None:
+    """Run a stage on `block`, which is followed by as much spare memory."""
+    at, spare = 0, advance(block, CELL * size)
+    while at < length:
+        instruction = advance(code, at)
+        if instruction[0] in (TURN, PHASE):
+            _pairs(instruction, matrices, block)
+            at += 5
+        elif instruction[0] == DIAGONAL:
+            _diagonal(advance(tables, instruction[1]), instruction[2], values, block, size, spare)
+            at += 3
+        else:
+            _dense(instruction, advance(tables, instruction[1]), block, spare)
+            at += 6 + instruction[2] + instruction[3]

@@ -57,10 +57,10 @@ def test_mirrored_samples_are_normal_and_orthogonal(size, d):
 
 
 def test_es_follows_normalised_counts():
-    for now, after in steps("es", rate=0.1, trust=1e9):
+    for now, after in steps("es", rate=0.3, rate_per_angle=0.1, trust=1e9):
         mean = now.scores.mean()
         weights = (now.scores - mean) / np.sqrt(mean * (mean + 1))
-        step = 0.1 * D * weights @ (now.probes - now.centre) / len(weights)
+        step = (0.3 + 0.1 * D) * weights @ (now.probes - now.centre) / len(weights)
         assert after.centre == pytest.approx(now.centre + step)
 
 

@@ -15,24 +15,24 @@ class ES(Banded):
     """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
 
     Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). The radius is the least that `floor` and
-    `reach` allow. η is `rate`·d, held back while a generation has too few runs to trust.
+    `reach` allow. η is `rate` + `rate_per_angle`·d, held back while a generation has few runs.
     """
 
     floor: float = 0.7
-    rate: float = 0.2
+    slack: float = 1.0
+    rate: float = 0.5
+    rate_per_angle: float = 0.2
     trust: float = 1.0  # η is at most trust · (runs in a generation) / d.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.real("rate", self.rate, 0, 100)
+        checks.real("rate_per_angle", self.rate_per_angle, 0, 100)
         checks.real("trust", self.trust, 0)
-
-    def next_radius(self, radius: float, pace: Pace) -> float:
-        return super().next_radius(0, pace)
 
     def eta(self, pace: Pace) -> float:
         d = pace.lab.brief.n_angles
-        return min(self.rate * d, self.trust * pace.size * pace.runs / d)
+        return min(self.rate + self.rate_per_angle * d, self.trust * pace.size * pace.runs / d)
 
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator

@@ -115,20 +115,23 @@ class Banded(Strategy):
     """A strategy whose σ follows the search down."""
 
     floor: float = 0.3  # radius² stays above this share of the measured loss.
-    reach: float = 0.0  # And above reach·d² / shots, the pace at which the error can fall.
+    reach: float = 0.0  # And above reach·(d + 4)² / shots, which falls as the error can.
+    slack: float = 1e9  # The radius stays within this factor of those two bounds.
     cooling: float = 1e9  # Past cooling·d² shots, the largest radius² falls as 1/√shots.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.real("floor", self.floor, 1e-6, 10)
         checks.real("reach", self.reach, 0)
+        checks.real("slack", self.slack, 1)
         checks.real("cooling", self.cooling, 1e-6)
 
     def next_radius(self, radius: float, pace: Pace) -> float:
         """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
-        age = pace.lab.shots_used / pace.lab.brief.n_angles**2
-        least = math.sqrt(max(self.floor * pace.loss, self.reach / age))
-        return min(max(radius, least), self.radius * min(1, self.cooling / age) ** 0.25)
+        d, shots = pace.lab.brief.n_angles, pace.lab.shots_used
+        least = math.sqrt(max(self.floor * pace.loss, self.reach * (d + 4) ** 2 / shots))
+        most = min(self.slack * least, self.radius * min(1, self.cooling * d * d / shots) ** 0.25)
+        return min(max(radius, least), most)
 
 
 def _is_flat(search: Search) -> bool:

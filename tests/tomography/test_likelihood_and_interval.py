@@ -67,6 +67,11 @@ def test_readout_error_is_told_apart_from_the_state():
     assert result.fidelity > 0.99
 
 
+def test_one_qubit_gates_alone_cannot_clear_the_state_of_bit_flips():
+    result = estimate(np.eye(4)[1], 10**6, noise={"readout": 0.05}, depth=0)
+    assert result.fidelity == pytest.approx(0.95**2, abs=0.005)
+
+
 def measured(rho, shots, fault=None):
     """Counts from a density matrix, with `fault` acting just before the measurement."""
     n, rng = len(rho).bit_length() - 1, np.random.default_rng(5)

@@ -57,7 +57,7 @@ def command(
     given: dict = {key: value for key, value in options.items() if value is not None}
     if out and log and log.resolve().is_relative_to(out.resolve()):
         raise ValueError("Keep --log outside --out, which must be empty.")
-    if out and out.exists():
+    if out:
         storage.fresh_folder(out)  # Refused before any shot is spent.
     if file.suffix.lower() != ".json":
         try:

@@ -11,6 +11,7 @@ import numpy as np
 from qse_agents.tomography.ansatz import Ansatz
 
 TINY = 1e-15  # The least probability, so that a logarithm stays finite.
+_STORED_DIMENSION = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Tallies:
         self.counts = np.zeros((0, 2 if self.binary else ansatz.dimension))
         self.shots = 0
         self._bras = np.zeros((0, ansatz.dimension), complex)  # <0|U(θ) of each binary probe
+        self._unitaries = self._bras  # [M·d, d]: each U(θ), filled when first needed
 
     def add(self, angles: np.ndarray, counts: np.ndarray) -> None:
         self.angles = np.concatenate([self.angles, angles])
@@ -54,8 +56,8 @@ class Tallies:
 
     def amplitudes(self, vectors: np.ndarray, model: Model) -> np.ndarray:
         """[r, M, d] after each probe's circuit; [r, M, 1] where only |0...0> matters."""
-        if self.binary and model.flips is None:
-            return (vectors @ self._bras.T)[..., None]
+        if (matrix := self._matrix(model)) is not None:
+            return (vectors @ matrix.T).reshape(len(vectors), len(self.angles), -1)
         return np.array([self.ansatz.simulator.apply(vector, self.angles) for vector in vectors])
 
     def probabilities(self, model: Model) -> np.ndarray:
@@ -85,12 +87,26 @@ class Tallies:
         by_flips = [] if model.flips is None else _misread_backwards(pull, stages, model.flips)
         by_white = pull.sum() / self.ansatz.dimension - np.vdot(pull, pure)
         amplitudes *= 2 * (1 - model.white) * pull
-        if amplitudes.shape[-1] == 1:
-            by_vectors = (amplitudes[..., 0].conj() @ self._bras).conj()
+        if (matrix := self._matrix(model)) is not None:
+            by_vectors = (amplitudes.reshape(len(amplitudes), -1).conj() @ matrix).conj()
         else:
             undo = self.ansatz.inverse.apply
             by_vectors = np.array([undo(rows, self.angles).sum(axis=0) for rows in amplitudes])
         return value, by_vectors, np.array([by_white, *by_flips])
+
+    def _matrix(self, model: Model) -> np.ndarray | None:
+        """The linear map of `amplitudes`, where storing it beats running the circuits each time."""
+        if self.binary and model.flips is None:
+            return self._bras
+        d = self.ansatz.dimension
+        if d > _STORED_DIMENSION:
+            return None
+        if len(new := self.angles[len(self._unitaries) // d :]):
+            columns = np.tile(np.eye(d, dtype=complex), (len(new), 1))
+            images = self.ansatz.simulator.apply(columns, np.repeat(new, d, axis=0))
+            rows = images.reshape(-1, d, d).mT.reshape(-1, d)
+            self._unitaries = np.concatenate([self._unitaries, rows])
+        return self._unitaries
 
     def _stages(self, model: Model) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         amplitudes = self.amplitudes(model.vectors, model)

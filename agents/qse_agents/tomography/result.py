@@ -38,11 +38,15 @@ class Estimate:
         model = verdict.best_model(tallies, np.random.default_rng(settings["seed"]))
         test = verdict.check(tallies, model)
         weights, (state, *_) = verdict.spectrum(model)
+        doubt = 0.0
+        if model.flips is not None and (settings["depth"] == 0 or settings["n_qubits"] == 1):
+            weights, vectors = np.linalg.eigh(verdict.blamed_on_state(model))
+            doubt = 1 - abs(np.vdot(vectors[:, -1], state)) ** 2
         return cls(
             state * np.exp(-1j * np.angle(state[np.abs(state).argmax()])),
             tallies.shots,
-            verdict.interval(tallies, model, test),
-            min(float(weights[0]), 1.0),
+            verdict.interval(tallies, model, test, doubt),
+            min(float(weights.max()), 1.0),
             min(float(weights @ weights), 1.0),
             model.flips,
             test,

@@ -64,6 +64,20 @@ def spectrum(model: Model) -> tuple[np.ndarray, np.ndarray]:
     return (1 - model.white) * np.pad(sizes**2, (0, d - len(sizes))) + model.white / d, vectors
 
 
+def blamed_on_state(model: Model) -> np.ndarray:
+    """ρ [d, d] if the bit flips that the fit found come from the state, and not from the readout.
+
+    Behind one-qubit gates alone, a misread bit and a depolarised qubit give the same counts.
+    """
+    d = model.vectors.shape[1]
+    rho = (1 - model.white) * model.vectors.T @ model.vectors.conj() + model.white / d * np.eye(d)
+    for qubit, rate in enumerate([] if model.flips is None else model.flips.sum(axis=1)):
+        blocks = rho.reshape(2 * (d >> (qubit + 1), 2, 2**qubit))
+        erased = np.einsum("aibcid,jk->ajbckd", blocks, np.eye(2) / 2).reshape(d, d)
+        rho = (1 - rate) * rho + rate * erased
+    return rho
+
+
 def check(tallies: Tallies, model: Model) -> ModelCheck:
     """Each term's denominator is raised by 1, so that a rare count cannot decide the test."""
     p = tallies.probabilities(model)
@@ -81,8 +95,13 @@ def check(tallies: Tallies, model: Model) -> ModelCheck:
     return ModelCheck(float(p_value), float(statistic / mean), float(statistic - mean))
 
 
-def interval(tallies: Tallies, model: Model, test: ModelCheck) -> tuple[float, float]:
-    """95% bounds on the infidelity between the fitted and the device's leading eigenvector."""
+def interval(
+    tallies: Tallies, model: Model, test: ModelCheck, doubt: float = 0.0
+) -> tuple[float, float]:
+    """95% bounds on the infidelity between the fitted and the device's leading eigenvector.
+
+    `doubt` is the infidelity to another state that explains the data equally well.
+    """
     variances = _variances(tallies, model)
     # The infidelity is Σ variance·χ²(1), which one scaled χ² matches in mean and variance.
     unit = np.sum(variances**2) / variances.sum()
@@ -92,7 +111,9 @@ def interval(tallies: Tallies, model: Model, test: ModelCheck) -> tuple[float, f
     low, high = low / slack, high * slack * max(test.misfit, 1)
     if test.rejected:
         # A fault as large as the visible one could hide in the state, along its weakest direction.
-        low, high = 0, (high**0.5 + (test.excess * variances.max()) ** 0.5) ** 2
+        doubt += test.excess * variances.max()
+    if doubt > low / 100:
+        low, high = 0, (high**0.5 + doubt**0.5) ** 2
     return (float(low), float(high)) if high < 0.5 else (0.0, 1.0)
 
 
@@ -105,7 +126,8 @@ def _variances(tallies: Tallies, model: Model) -> np.ndarray:
     top = np.sum(np.abs(model.vectors @ state.conj()) ** 2)
     moves = (1 - model.white) * (top * turns - (turns @ model.vectors.conj().T) @ model.vectors)
     width = 1 if tallies.binary and model.flips is None else len(state)
-    parts = tallies.split(math.ceil(len(moves) * len(tallies.angles) * width / _CHUNK))
+    count = math.ceil(len(moves) * len(tallies.angles) * width / _CHUNK)
+    parts = tallies.split(count) if count > 1 else [tallies]
     fisher = sum(_fisher(part, model, state, moves) for part in parts)
     k = len(moves)
     covariance = np.linalg.inv(fisher + np.eye(k + len(_nudged(model))))  # No error exceeds 1.

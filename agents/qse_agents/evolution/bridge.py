@@ -204,7 +204,8 @@ class CovarianceAdaptation:
         mirrored: bool,
         **settings: Any,
     ) -> None:
-        self._rng, self._mirrored = rng, mirrored
+        self._rng, self._mirrored, self._d = rng, mirrored, len(centre)
+        centre = np.resize(centre, max(self._d, 2))  # EvoTorch refuses one angle: add an idle one.
         with _silent():
             problem = Problem(
                 "max",
@@ -214,21 +215,20 @@ class CovarianceAdaptation:
                 seed=0,  # For a first population that is never used.
             )
             self._cmaes = _SteppedCMAES(
-                problem, center_init=centre.copy(), stdev_init=sigma, popsize=population, **settings
+                problem, center_init=centre, stdev_init=sigma, popsize=population, **settings
             )
-            self._cmaes.m = self._cmaes.m.reshape(-1)
 
     @property
     def centre(self) -> np.ndarray:
-        return self._cmaes.m.numpy()
+        return self._cmaes.m.numpy()[: self._d]
 
     @property
     def sigma(self) -> np.ndarray:
-        return float(self._cmaes.sigma) * np.linalg.norm(self._cmaes.A.numpy(), axis=1)
+        return np.linalg.norm(self._factor(), axis=1)
 
     @property
     def covariance(self) -> np.ndarray:
-        factor = float(self._cmaes.sigma) * self._cmaes.A.numpy()
+        factor = self._factor()
         return factor @ factor.T
 
     def rescale(self, factor: float) -> None:
@@ -241,10 +241,16 @@ class CovarianceAdaptation:
         cmaes.sigma = cmaes.sigma * factor
 
     def ask(self) -> np.ndarray:
-        shape = self._cmaes.popsize, len(self.centre)
-        if self._mirrored:
-            return self._cmaes.draw(mirrored_normals(self._rng, *shape)).numpy()
-        return self._cmaes.draw(self._rng.standard_normal(shape)).numpy()
+        shape, rng = (self._cmaes.popsize, len(self._cmaes.m)), self._rng
+        normals = mirrored_normals(rng, *shape) if self._mirrored else rng.standard_normal(shape)
+        return self._cmaes.draw(normals).numpy()[:, : self._d]
 
     def tell(self, scores: np.ndarray) -> None:
-        self._cmaes.advance(scores)
+        cmaes = self._cmaes
+        cmaes.advance(scores)
+        if self._d == 1:  # Keep the idle angle out of the covariance.
+            cmaes.C = cmaes.C[0, 0].repeat(2).diag()
+            cmaes.decompose_C()
+
+    def _factor(self) -> np.ndarray:
+        return float(self._cmaes.sigma) * self._cmaes.A.numpy()[: self._d]

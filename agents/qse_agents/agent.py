@@ -40,7 +40,9 @@ class PolicyAgent:
         """The agent to act on this task. A stored policy refuses a task that it does not fit."""
         return self
 
-    def act(self, observations: np.ndarray, state: Any, first: bool) -> tuple[np.ndarray, Any]:
+    def act(
+        self, observations: np.ndarray, state: Any, first: bool, masks: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Any]:
         expected = getattr(getattr(self.policy, "observation_space", None), "shape", None)
         if first and expected not in (None, observations.shape[1:]):
             raise ValueError(
@@ -51,6 +53,7 @@ class PolicyAgent:
             "state": state,
             "episode_start": np.full(len(observations), first),
             "deterministic": True,
+            "action_masks": masks,
         }
         result = self.policy.predict(
             observations, **{key: offered[key] for key in offered if key in self._accepted}
@@ -67,7 +70,8 @@ class PolicyAgent:
         row, state = np.zeros(1, np.int64), None
         control.reset(row)
         while lab.shots_left:
-            action, state = agent.act(control.observation.copy(), state, lab.shots_used == 0)
+            masks = control.action_masks() if control.masked else None
+            action, state = agent.act(control.observation.copy(), state, not lab.shots_used, masks)
             probes = control.propose(row, np.asarray(action, np.float64).reshape(1, -1))
             readings = lab.measure(probes[0], keywords.get("runs_per_step", lab.brief.runs))
             control.observe(row, readings.at(None), np.array([lab.shots_used]))

@@ -44,4 +44,5 @@ POLICIES = {  # Trained by `qse train`; see presets/train.
     "reinforce": "plain REINFORCE",
     "es-policy": "ES over the policy network's weights",
     "rl-es": "an actor-critic that picks σ and η for ES",
+    "maskable-ppo": "PPO that builds a circuit gate by gate",
 }

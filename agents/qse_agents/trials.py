@@ -110,7 +110,8 @@ def _play(
         actions = np.zeros((core.size, *core.control.action_space.shape))
         while len(rows):
             asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
-            answer, state = agent.act(core.observation[asked], state, first)
+            masks = core.control.action_masks()[asked] if core.control.masked else None
+            answer, state = agent.act(core.observation[asked], state, first, masks)
             if np.shape(answer) != actions[asked].shape:
                 raise ValueError(
                     f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "

@@ -9,7 +9,7 @@ from numba import njit
 
 from qse_gym import checks
 from qse_gym.envs.controls import control_class
-from qse_gym.envs.experiment import Experiment, make_task
+from qse_gym.envs.experiment import Experiment, make_task, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.physics.streams import episode_seeds
@@ -48,6 +48,7 @@ class Episodes:
         cls: Any = control_class(control)
         own = {key: keywords.pop(key) for key in checks.options_of(cls) if key in keywords}
         others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
+        keywords = cls.task_keywords(task_kind(env_id), keywords)
         self.task = make_task(env_id, self.size, keywords, others)
         self.brief = self.task.brief
         needed = self.size * (96 * self.brief.n_angles + 24 * self.brief.runs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -25,8 +26,26 @@ class SideDoor:
         return self.core.brief
 
     def circuit(self) -> QuantumCircuit:
-        """The ansatz as a parameterised circuit."""
+        """The ansatz as a parameterised circuit; under "gates", `built_circuit()` inverted."""
+        if getattr(self.brief.model, "ansatz", None) == "gates":
+            return self.built_circuit().inverse()
         return self.core.brief.model.circuit()
+
+    def built_circuit(self, row: int = 0) -> QuantumCircuit:
+        """The gates that control="gates" has appended, which prepare the estimate from |0...0>."""
+        if getattr(self.brief.model, "ansatz", None) != "gates":
+            raise ValueError("Only control='gates' builds a circuit; circuit() gives the ansatz.")
+        return self.brief.model.simulator.circuit(self.core.control.estimate[row]).to_qiskit()
+
+    def action_masks(self) -> np.ndarray:
+        """[B, moves + angles]: the actions that control="gates" allows, for `MaskablePPO`."""
+        return self.core.control.action_masks()
+
+    def set_target_sampler(self, sampler: Callable[[np.random.Generator], Any] | None) -> None:
+        """Draw later episodes' hidden states from `sampler`, or with None from the id's family."""
+        if self.brief.kind != "state":
+            raise ValueError(f"A {self.brief.kind} task has no hidden state to sample.")
+        self.core.task.set_target_sampler(sampler)  # type: ignore[attr-defined]
 
     @property
     def targets(self) -> np.ndarray:
@@ -70,6 +89,9 @@ class QSEEnv(SideDoor, gymnasium.Env):
     def target(self) -> np.ndarray:
         """The hidden state vector."""
         return self.targets[0]
+
+    def action_masks(self) -> np.ndarray:
+        return super().action_masks()[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

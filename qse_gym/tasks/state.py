@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.backends.grid import GateGrid
 from qse_gym.backends.simulator import Simulator
 from qse_gym.physics import ansaetze, bounds, states
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
 from qse_gym.physics.streams import generator
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.devices import make_device
-from qse_gym.tasks.targets import state_vector
+from qse_gym.tasks.devices import SimulatedDevice, make_device
+from qse_gym.tasks.targets import read_target
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +32,7 @@ TargetSampler = Callable[[np.random.Generator], Any]
 class StateModel:
     """The public side of a state-estimation task, found at `brief.model`."""
 
-    ansatz: str  # "local", "hea" or "custom"
+    ansatz: str  # "local", "hea", "custom", or "gates" for a `GateGrid`
     gates: Circuit | QuantumCircuit
     simulator: Simulator
     readout: str
@@ -79,31 +80,41 @@ class StateTask(Task):
             checks.one_of("spread", spread, ["haar"])
         elif spread is not None:
             spread = checks.real("spread", spread, 0, 1000)
-        if target_sampler is not None and not callable(target_sampler):
-            raise TypeError("target_sampler must be a function from a NumPy Generator to a state.")
+        self.set_target_sampler(target_sampler)
         checks.require_memory(
             16 * 2**n_qubits * (2 * size + 6), f"A batch of {size:,} states of {n_qubits} qubits"
         )
-        gates = _ansatz(ansatz, n_qubits, depth, preparation)
-        self.simulator = Simulator(gates, device=device)
-        name = ansatz if isinstance(ansatz, str) else "custom"
+        grid = GateGrid(n_qubits, depth) if ansatz is GateGrid else None
+        if grid and device != "cpu":
+            raise ValueError(f"control='gates' runs on device='cpu', not {device!r}.")
+        gates = Circuit(n_qubits, ()) if grid else _ansatz(ansatz, n_qubits, depth, preparation)
+        self.simulator: Any = grid or Simulator(gates, device=device)
+        name = "gates" if grid else ansatz if isinstance(ansatz, str) else "custom"
         self.model = StateModel(name, gates, self.simulator, readout, law, spread)
         start = np.zeros(self.simulator.n_angles)
         self.brief = Brief("state", start, shots, runs, 2.0, runs / (runs + 32), self.model)
         self.device = make_device(
             size, self.simulator, gates, law, readout, noise, backend, preparation
         )
+        if grid and not isinstance(self.device, SimulatedDevice):
+            from qse_gym.tasks.rebuilt import RebuiltDevice
+
+            self.device = RebuiltDevice(self.device, grid)  # type: ignore[arg-type]
         if nominal is None and preparation is not None:
             nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
-        self.nominal = nominal
-        self.target_sampler = target_sampler  # May be replaced between episodes.
+        self.nominal, self.preparation = nominal, preparation
         self.targets = np.zeros((size, 2**n_qubits), complex)
+
+    def set_target_sampler(self, sampler: TargetSampler | None) -> None:
+        if sampler is not None and not callable(sampler):
+            raise TypeError("target_sampler must be a function from a NumPy Generator to a state.")
+        self.target_sampler = sampler
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         n, spread, turns = self.model.n_qubits, self.model.spread, None
         if self.target_sampler is not None:
             for row in rows:
-                state = state_vector(self.target_sampler(generator(streams, row)))
+                state = read_target(self.target_sampler(generator(streams, row)))[0]
                 if len(state) != 2**n:
                     raise ValueError(
                         f"target_sampler gave {len(state)} amplitudes; {n} qubits have {2**n}."
@@ -141,7 +152,8 @@ class StateTask(Task):
         return bounds.local_parameters(self.nominal)
 
     def limit(self, shots: float) -> float | None:
-        known = self.nominal is not None and not self.model.spread and self.model.ansatz == "local"
+        knows_nominal = self.model.ansatz in ("local", "gates")
+        known = self.nominal is not None and not self.model.spread and knows_nominal
         if known or self.target_sampler is not None:
             return None
         model = self.model

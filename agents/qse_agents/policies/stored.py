@@ -11,6 +11,7 @@ import torch
 
 from qse_agents.agent import PolicyAgent
 from qse_agents.policies.checkpoint import CHECKPOINT, read_tensors, write_tensors
+from qse_agents.policies.maskable_network import GatePlayer, gate_misfit, gate_network
 from qse_agents.policies.network import Network
 from qse_agents.policies.player import Player
 from qse_agents.policies.recipe import Recipe, training_command
@@ -25,6 +26,9 @@ _OWN_KEYWORDS = (
     "runs_per_step",
     "population",
     "averaging",
+    "gate_set",
+    "gate_angles",
+    "coupling_map",
 )  # Part of the policy, not of the task.
 _TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
 
@@ -32,6 +36,7 @@ _TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
     task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
     task["ansatz"] = getattr(brief.model, "ansatz", None)
+    task["n_qubits"] = getattr(brief.model, "n_qubits", None)
     write_tensors(folder / WEIGHTS, network.state_dict())
     content = {key: value for key, value in record.items() if key != "curve"}
     write_record(folder / RECORD, "policy", FORMAT, content | {"task": task})
@@ -76,6 +81,8 @@ class StoredPolicy(PolicyAgent):
             return f"it was trained on a {task['kind']} task, and this is a {brief.kind} task"
         if keywords.get("control", control) != control:
             return f"it was trained under control={control!r}, not {keywords['control']!r}"
+        if control == "gates" and (reason := gate_misfit(self.record, brief, keywords)):
+            return reason
         if self.recipe.options["dense"] and brief.n_angles != task["n_angles"]:
             return (
                 f"it was trained on {task['n_angles']} angles, and this task has {brief.n_angles}"
@@ -87,13 +94,16 @@ class StoredPolicy(PolicyAgent):
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
         if reason := self.misfit(brief, {**self.env_keywords, **keywords}):
             raise _refusal(self.recipe.algorithm, reason, env_id, keywords)
+        gates = self.env_keywords["control"] == "gates"
         with torch.random.fork_rng(devices=[]):
-            network = Network(self.recipe.shape(brief))
+            network: Any = (
+                gate_network(self.recipe, brief) if gates else Network(self.recipe.shape(brief))
+            )
         try:
             network.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
             raise ValueError(f"{self.folder / WEIGHTS} does not match {RECORD}: {error}") from error
-        return PolicyAgent(Player(network), **self.env_keywords)
+        return PolicyAgent((GatePlayer if gates else Player)(network), **self.env_keywords)
 
 
 class ShippedPolicy(PolicyAgent):
@@ -101,7 +111,8 @@ class ShippedPolicy(PolicyAgent):
 
     def __init__(self, algorithm: str, kind: str) -> None:
         everything = map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{algorithm}.*")))
-        self.algorithm, self.env_keywords = algorithm, {}
+        self.algorithm = algorithm
+        self.env_keywords = {"control": "gates"} if algorithm == "maskable-ppo" else {}
         self.policies = [policy for policy in everything if policy.task["kind"] == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,15 +17,24 @@ from stable_baselines3.common.logger import Logger, make_output_format
 from qse_agents.policies import checkpoint
 from qse_agents.policies.curve import COLUMNS, save_curve
 from qse_agents.policies.recipe import Recipe, describe, training_command
-from qse_agents.policies.stored import RECORD, StoredPolicy, save_policy
+from qse_agents.policies.stored import RECORD, WEIGHTS, StoredPolicy, save_policy
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import PathLike, fresh_folder
 from qse_gym import checks
 from qse_gym.physics.streams import episode_seeds
 
-LEARNERS = {"ES": "es_policy"}  # By the option "method"; the rest are in actor_critic.
+# By the option "method"; the rest are in actor_critic.
+LEARNERS = {"ES": "es_policy", "MaskablePPO": "maskable"}
 _CURVE_POINTS = 60
 _CHECKPOINT_SECONDS = 20
+
+
+class Teacher(Protocol):
+    """What changes the task as training goes on."""
+
+    flags: tuple[str, ...]  # Of the command that asks for it.
+
+    def attach(self, envs: TrainingEnv, network: torch.nn.Module, out: Path) -> BaseCallback: ...
 
 
 def train(
@@ -39,43 +48,54 @@ def train(
     tensorboard: bool = False,
     progress: Callable[[int], object] | None = None,
     callback: BaseCallback | None = None,
+    teacher: Teacher | None = None,
+    start: PathLike | None = None,
     **keywords: Any,
 ) -> StoredPolicy:
     """Train `algorithm` on `env_id` with its `keywords`, and store the policy in `out`.
 
     `options` replace values of the preset. An interrupted run keeps a checkpoint, from which the
-    same call resumes. `progress` is called with the number of steps just made.
+    same call resumes. `progress` is called with the number of steps just made. `start` is the
+    folder of a like policy whose weights training begins from.
     """
     recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
     flags = ("--steps", str(recipe.steps), "--seed", str(recipe.seed))
+    flags += tuple(teaching := list(teacher.flags if teacher else ()))  # type: ignore[assignment]
     command = training_command(algorithm, recipe.env_id, keywords, options, *flags)
-    record = _starting_record(recipe, command, out := Path(out))
+    record = _starting_record(recipe, command, teaching, out := Path(out))
     # Training draws from a branch of the seed that no evaluation uses.
     branch = np.random.SeedSequence(recipe.seed, spawn_key=(2, record["steps_done"]))
     env_seed, torch_seed, numpy_seed = branch.generate_state(3, np.uint64).tolist()
     with _isolated(torch_seed, numpy_seed):
         run = _Run(recipe, record, out, progress)
         run.envs.seed(episode_seeds(env_seed, run.envs.num_envs))
-        run.learn(tensorboard, callback)
+        if start:
+            run.network.load_state_dict(checkpoint.read_tensors(Path(start, WEIGHTS))[0])
+        run.learn(tensorboard, callback, teacher and teacher.attach(run.envs, run.network, out))
     return StoredPolicy(out)
 
 
-def _starting_record(recipe: Recipe, command: str, out: Path) -> dict[str, Any]:
+def _starting_record(
+    recipe: Recipe, command: str, teaching: list[str], out: Path
+) -> dict[str, Any]:
     """The record of the checkpoint in `out`, or that of a new run."""
     wanted = json.loads(json.dumps(vars(recipe), default=describe))
     if (out / RECORD).exists():
         raise FileExistsError(f"{out} already holds a trained policy. Choose another folder.")
     if not (out / checkpoint.CHECKPOINT).exists():
         spent = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
-        return {"recipe": wanted, "command": command, **spent, "curve": []}
+        return {"recipe": wanted, "command": command, "teacher": teaching, **spent, "curve": []}
     record = checkpoint.read(out)
-    if record["recipe"] | {"steps": recipe.steps} != wanted:
+    if record["recipe"] | {"steps": recipe.steps} != wanted or (
+        record.get("teacher", []) != teaching
+    ):
         raise FileExistsError(
             f"{out} holds another unfinished run. Choose another folder, or resume it with: "
             f"{record['command']}"
         )
     own = ("steps_done", "shots", "seconds", "env_seconds", "curve")
-    return {"recipe": wanted, "command": command} | {key: record[key] for key in own}
+    given = {"recipe": wanted, "command": command, "teacher": teaching}
+    return given | {key: record[key] for key in own}
 
 
 @contextmanager
@@ -119,7 +139,7 @@ class _Run(BaseCallback):
         self.curve = list(record["curve"])
         self._started = self._saved = time.process_time()
 
-    def learn(self, tensorboard: bool, callback: BaseCallback | None) -> None:
+    def learn(self, tensorboard: bool, *others: BaseCallback | None) -> None:
         learner, out = self.learner, self.out
         if tensorboard and not find_spec("tensorboard"):
             raise ValueError(
@@ -138,7 +158,7 @@ class _Run(BaseCallback):
         if self.progress:
             self.progress(done)
         try:
-            callbacks = [self, callback] if callback else [self]
+            callbacks = [self, *filter(None, others)]
             learner.learn(self.recipe.steps - done, callbacks, reset_num_timesteps=False)
         except KeyboardInterrupt:
             self._checkpoint()

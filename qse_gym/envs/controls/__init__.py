@@ -9,6 +9,7 @@ CONTROLS = {
     "guided": "guided:GuidedControl",
     "angles": "angles:AnglesControl",
     "es": "es:ESControl",
+    "gates": "gates:GatesControl",
 }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -21,6 +22,7 @@ class Control(ABC):
     """
 
     max_steps: int | None = None  # The default step cap.
+    masked = False  # Whether it has `action_masks`.
 
     def __init__(
         self, brief: Brief, size: int, streams: np.ndarray, n_actions: int, n_observed: int
@@ -33,6 +35,14 @@ class Control(ABC):
         self.estimate = np.tile(brief.start, (size, 1))  # [B, d]
         self.level = np.zeros(size)  # The running mean of log(1 + score).
         self.observation = np.zeros((size, n_observed), np.float32)
+
+    @staticmethod
+    def task_keywords(kind: str, keywords: dict[str, Any]) -> dict[str, Any]:
+        """The keywords of the task that this control drives, given the user's."""
+        return keywords
+
+    def action_masks(self) -> np.ndarray:
+        raise ValueError("Only control='gates' has action masks.")
 
     def reset(self, rows: np.ndarray) -> None:
         self.estimate[rows] = self.brief.start

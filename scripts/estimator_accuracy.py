@@ -37,7 +37,7 @@ def over_limit(env_id: str, agent: str, runs: int, **keywords: object) -> np.nda
 
 
 def counts() -> Table:
-    """Counts only, Haar states: mean infidelity over the limit (d-1)²/N."""
+    """Counts only, Haar states: mean infidelity over (d-1)²/N. `cspsa` gets a tenth of the runs."""
     yield (
         "Qubits",
         "Runs",
@@ -46,21 +46,21 @@ def counts() -> Table:
         "Worst run",
         "`cspsa`, 1e6 shots",
     )
-    for n, runs in {1: 400, 2: 1000, 3: 100, 4: 50}.items():
+    for n, runs in {1: 300, 2: 500, 3: 80, 4: 40}.items():
         ours = [over_limit("QSE-Haar-v0", "mle", runs, n_qubits=n, shots=N) for N in (10**5, 10**6)]
         guided = over_limit("QSE-Haar-v0", "cspsa", runs // 10, n_qubits=n, shots=10**6)
         yield n, runs, *map(mean, ours), f"{np.max(ours):.1f}", mean(guided)
 
 
 def bitstrings() -> Table:
-    """Bitstrings, 1e5 shots: mean infidelity over the limit (d-1)/N."""
+    """Bitstrings, 1e5 shots: mean infidelity over the limit (d-1)/N. Agents get half the runs."""
     kinds, agents = ("Haar", "GHZ", "W", "basis"), ("mle", "pauli")
     yield "Qubits", "Runs", *(f"`estimate`, {k}" for k in kinds), *(f"`{a}`, Haar" for a in agents)
-    for n, runs in {1: 500, 2: 300, 3: 120, 4: 60, 5: 30}.items():
+    for n, runs in {1: 400, 2: 200, 3: 100, 4: 50, 5: 30}.items():
         errors = [[r.infidelity_to_target for r in estimates(k, n, runs, 10**5)] for k in kinds]
         ratios = [*np.array(errors) * 10**5 / (2**n - 1)]
         ratios += [
-            over_limit("QSE-Haar-v0", a, runs, n_qubits=n, readout="bitstring") for a in agents
+            over_limit("QSE-Haar-v0", a, runs // 2, n_qubits=n, readout="bitstring") for a in agents
         ]
         yield n, runs, *map(mean, ratios)
 

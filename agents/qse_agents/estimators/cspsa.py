@@ -38,27 +38,29 @@ class CSPSA:
     def _any_state(self, lab: Lab, ansatz: Ansatz, rng: np.random.Generator) -> None:
         state = ansatz.simulator.probes(lab.estimate[None])[0]
         angles = ansatz.compile(state, ansatz.random(1, rng)[0], 1e-6, rng)
-        for pairs, shots, gain in self._rounds(lab, ansatz):
+        for pairs, shots, gain in self._rounds(lab, ansatz.dimension + 2):
             shifts = rng.choice(_UNITS, (pairs, ansatz.dimension))
+            shifts -= np.outer(shifts @ state.conj(), state)  # That part only unbalances a pair.
             wanted = _normalised(state + self.size * np.concatenate([shifts, -shifts]))
-            probes = ansatz.nearest(wanted, angles, 1e-4 * self.size**2, steps=12)[0]
+            probes = ansatz.nearest(wanted, angles, 1e-3 / shots, steps=12)[0]
             state = _normalised(state + gain * self._slopes(lab, probes, shots) @ shifts)
             angles = ansatz.compile(state, angles, 0.01 / lab.shots_used, rng)
             lab.submit(angles)
 
     def _family(self, lab: Lab, ansatz: Ansatz, rng: np.random.Generator) -> None:
-        for pairs, shots, gain in self._rounds(lab, ansatz):
+        # A family's curvature errs in each direction, and only many directions average that out.
+        for pairs, shots, gain in self._rounds(lab, 128):
             strides = ansatz.strides(lab.estimate, self.size / 2**0.5)
             shifts = rng.choice([-1.0, 1.0], (pairs, len(strides))) @ strides
             slopes = self._slopes(lab, lab.estimate + np.concatenate([shifts, -shifts]), shots)
             lab.submit(lab.estimate + gain / self.size * slopes @ shifts)
 
-    def _rounds(self, lab: Lab, ansatz: Ansatz) -> Iterator[tuple[int, int, float]]:
-        """The pairs of probes of each round, the shots of each probe and the gain of each pair."""
+    def _rounds(self, lab: Lab, most: int) -> Iterator[tuple[int, int, float]]:
+        """Each round's pairs of probes, up to `most`; each probe's shots; each pair's gain."""
         while lab.shots_left > 1:
             done = lab.shots_used / (2 * self.shots)
             steps = max(1, int((done + self.delay) / (4 * self.gain + 2)))
-            pairs = min(steps, max(4, ansatz.n_parameters // 2), lab.shots_left // 2)
+            pairs = min(steps, most, lab.shots_left // 2)
             shots = min(self.shots * steps // pairs, lab.shots_left // (2 * pairs))
             each = shots / self.shots
             yield pairs, shots, self.gain * each / (done + self.delay + (pairs * each - 1) / 2)

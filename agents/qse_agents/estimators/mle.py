@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qse_agents.tomography import design, fit
+from qse_agents.tomography import design, fit, verdict
 from qse_agents.tomography.ansatz import Ansatz, ansatz_of
 from qse_agents.tomography.likelihood import Model, Tallies
 from qse_gym import checks
@@ -27,7 +27,7 @@ class MLE:
 
     growth: float = 1.5  # Each round multiplies the shots used by this.
     ring: float = 0.04  # The least infidelity between the estimate and a probe of its ring.
-    fit_noise: bool = True  # Fit the rate of depolarising noise too.
+    fit_noise: bool = True  # Fit depolarising noise too, and other noise if the data reject that.
 
     def __post_init__(self) -> None:
         checks.real("growth", self.growth, 1.05, 100)
@@ -64,8 +64,10 @@ class MLE:
                 start = fit.random_state(ansatz.dimension, rng)
                 fits.append(fit.from_afar(tallies, start, fit_noise=self.fit_noise))
             model = fit.likeliest(fits)
+            if self.fit_noise and not lab.shots_left and verdict.check(tallies, model).rejected:
+                model = verdict.enlarged(tallies, model, rng)
             slack = (1e-3 if lab.shots_left else 1e-6) * min(least, 1)
-            angles = ansatz.compile(model.vectors[0], angles, slack, rng)
+            angles = ansatz.compile(verdict.spectrum(model)[1][0], angles, slack, rng)
             lab.submit(angles)
 
     def _family(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qse_agents.tomography.ansatz import Ansatz
+from qse_gym.backends.simulator import Simulator
 
 TINY = 1e-15  # The least probability, so that a logarithm stays finite.
 _STORED_DIMENSION = 32
@@ -58,7 +59,7 @@ class Tallies:
         """[r, M, d] after each probe's circuit; [r, M, 1] where only |0...0> matters."""
         if (matrix := self._matrix(model)) is not None:
             return (vectors @ matrix.T).reshape(len(vectors), len(self.angles), -1)
-        return np.array([self.ansatz.simulator.apply(vector, self.angles) for vector in vectors])
+        return np.array([_applied(self.ansatz.simulator, one, self.angles) for one in vectors])
 
     def probabilities(self, model: Model) -> np.ndarray:
         """Of each entry of `counts`."""
@@ -90,8 +91,8 @@ class Tallies:
         if (matrix := self._matrix(model)) is not None:
             by_vectors = (amplitudes.reshape(len(amplitudes), -1).conj() @ matrix).conj()
         else:
-            undo = self.ansatz.inverse.apply
-            by_vectors = np.array([undo(rows, self.angles).sum(axis=0) for rows in amplitudes])
+            undone = (_applied(self.ansatz.inverse, rows, self.angles) for rows in amplitudes)
+            by_vectors = np.array([rows.sum(axis=0) for rows in undone])
         return value, by_vectors, np.array([by_white, *by_flips])
 
     def _matrix(self, model: Model) -> np.ndarray | None:
@@ -113,6 +114,14 @@ class Tallies:
         pure = (amplitudes.real**2 + amplitudes.imag**2).sum(axis=0)
         mixed = (1 - model.white) * pure + model.white / self.ansatz.dimension
         return amplitudes, pure, _misread(mixed, model.flips)
+
+
+def _applied(simulator: Simulator, vectors: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """`Simulator.apply` for vectors of any length."""
+    vectors = vectors + 1e-100  # A zero vector has no direction.
+    norms = np.sqrt(np.vecdot(vectors, vectors).real)[..., None]
+    vectors *= 1 / norms
+    return simulator.apply(vectors, angles) * norms
 
 
 def _misread(p: np.ndarray, flips: np.ndarray | None) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qse_agents import storage
-from qse_agents.tomography import verdict
+from qse_agents.tomography import fit, verdict
 from qse_agents.tomography.likelihood import Tallies
 
 if TYPE_CHECKING:
@@ -35,7 +35,10 @@ class Estimate:
 
     @classmethod
     def fitted(cls, tallies: Tallies, settings: dict[str, Any]) -> Estimate:
-        model = verdict.best_model(tallies, np.random.default_rng(settings["seed"]))
+        rng = np.random.default_rng(settings["seed"])
+        starts = (fit.random_state(tallies.ansatz.dimension, rng) for _ in range(2))
+        pure = fit.likeliest(fit.from_afar(tallies, start) for start in starts)
+        model = verdict.enlarged(tallies, pure, rng)
         test = verdict.check(tallies, model)
         weights, (state, *_) = verdict.spectrum(model)
         doubt = 0.0

@@ -28,10 +28,9 @@ class ModelCheck:
         return self.p_value < LEVEL
 
 
-def best_model(tallies: Tallies, rng: np.random.Generator) -> Model:
-    """A pure state in white noise, with readout errors and more states added while they pay."""
+def enlarged(tallies: Tallies, model: Model, rng: np.random.Generator) -> Model:
+    """The fitted `model`, with readout errors and more states added for as long as they pay."""
     n, d = tallies.ansatz.n_qubits, tallies.ansatz.dimension
-    model = fit.likeliest(fit.from_afar(tallies, fit.random_state(d, rng)) for _ in range(2))
     while True:
         rank, offers = len(model.vectors), []
         if model.flips is None:
@@ -107,7 +106,7 @@ def interval(
     unit = np.sum(variances**2) / variances.sum()
     low, high = unit * chdtri(variances.sum() / unit, [0.975, 0.025])
     # The Fisher matrix describes the likelihood's peak, so a large error is known less well.
-    slack = 1 + 2 * high**0.5
+    slack = 1 + 2 * high
     low, high = low / slack, high * slack * max(test.misfit, 1)
     if test.rejected:
         # A fault as large as the visible one could hide in the state, along its weakest direction.

@@ -95,7 +95,7 @@ def test_pgpe_keeps_to_its_speed():
         for now, after in steps("pgpe", speed=0.2, momentum=0.9)
     ]
     assert moves[0] == pytest.approx(0.1)
-    assert max(moves) == pytest.approx(0.2)
+    assert 0.15 < max(moves) < 0.2 + 1e-12
 
 
 @pytest.mark.filterwarnings("ignore:To copy construct")

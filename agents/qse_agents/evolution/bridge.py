@@ -23,7 +23,7 @@ def _silent() -> Iterator[None]:
     logging.disable(max(before, logging.WARNING))
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "To copy construct")  # From CMAES.__init__.
+            warnings.filterwarnings("ignore", module="evotorch")
             yield
     finally:
         logging.disable(before)
@@ -206,13 +206,13 @@ class CovarianceAdaptation:
     ) -> None:
         self._rng, self._mirrored, self._d = rng, mirrored, len(centre)
         centre = np.resize(centre, max(self._d, 2))  # EvoTorch refuses one angle: add an idle one.
-        with _silent():
+        # EvoTorch draws a first population, which is never used, from the global generator.
+        with _silent(), torch.random.fork_rng(devices=[]):
             problem = Problem(
                 "max",
                 solution_length=len(centre),
                 initial_bounds=(-1, 1),
                 dtype=torch.float64,
-                seed=0,  # For a first population that is never used.
             )
             self._cmaes = _SteppedCMAES(
                 problem, center_init=centre, stdev_init=sigma, popsize=population, **settings

@@ -10,6 +10,7 @@ from qse_agents.pace import Pace
 from qse_gym import checks
 
 _MAX_CHANGE = 0.2  # Of an angle's σ in one generation.
+_ANISOTROPY = 3  # The largest σ over the least. An idle angle would take the whole move.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +39,7 @@ class PGPE(Banded):
             sums, sigmas = search.gradients(centred_ranks(scores)), search.sigma
             move = self.speed * np.linalg.norm(sigmas) * momentum.velocity(sums["mu"])
             change = self.sigma_rate * sums["sigma"] / (sigmas * (pace.size // 2))
-            search.place(
-                search.centre + move, sigmas * (1 + change.clip(-_MAX_CHANGE, _MAX_CHANGE))
-            )
+            sigmas = sigmas * (1 + change.clip(-_MAX_CHANGE, _MAX_CHANGE))
+            search.place(search.centre + move, sigmas.clip(sigmas.max() / _ANISOTROPY))
 
         return search, update

@@ -59,7 +59,7 @@ def require_keywords(given: Iterable[str], known: Iterable[str], what: str = "ke
 def whole(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
     """Return `value` as an int in [low, high]. A float such as 1e5 counts as whole."""
     if isinstance(value, bool) or not (
-        isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+        isinstance(value, (int, Integral)) or (isinstance(value, float) and value.is_integer())
     ):
         raise ValueError(f"{name} must be a whole number, got {value!r}.")
     number = int(value)

@@ -63,11 +63,12 @@ class QSEVecEnv(SideDoor, VecEnv):
             self._viewer.record(step.readings.counts[0])
         self._returns += step.reward
         done, public = step.terminated | step.truncated, core.info(core.rows, step)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         if self.step_info:
-            columns = [value.tolist() if value.ndim == 1 else value for value in public.values()]
-            infos = [dict(zip(public, row, strict=True)) for row in zip(*columns, strict=True)]
-        else:
-            infos = [{} for _ in range(self.num_envs)]
+            for key, values in public.items():
+                column = values.tolist() if values.ndim == 1 else values
+                for info, value in zip(infos, column, strict=True):
+                    info[key] = value
         if step.any_done:
             rows = np.flatnonzero(done)
             last = {key: value[rows] for key, value in public.items()} | core.report(rows)

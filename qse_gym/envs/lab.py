@@ -56,12 +56,18 @@ class Lab:
 
         `counts` holds (successes, failures), or under bitstring readout each outcome's tally.
         """
-        probes, wanted = self._probes(angles), np.asarray(shots)
-        if wanted.shape not in ((), (len(probes),)) or not np.all(
-            (wanted >= 1) & (wanted % 1 == 0)
+        probes, most = self._probes(angles), checks.MAX_SHOTS + 1
+        wanted = np.empty(len(probes), np.int64)
+        if isinstance(shots, int):
+            wanted[:] = min(checks.whole("shots", shots), most)
+        elif (
+            (given := np.asarray(shots)).shape in ((), wanted.shape)
+            and given.dtype.kind in "iuf"
+            and ((given >= 1) & (given % 1 == 0)).all()
         ):
+            wanted[:] = np.minimum(given, most, dtype=float)
+        else:
             raise ValueError("shots must be a whole number of at least 1, or one for each probe.")
-        wanted = np.full(len(probes), np.minimum(wanted, checks.MAX_SHOTS + 1), np.int64)
         return self._charged(self._sample(probes, wanted))
 
     def submit(self, angles: ArrayLike) -> None:

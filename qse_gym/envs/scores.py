@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from qse_gym.tasks.base import Task
 
@@ -38,9 +39,9 @@ class Scorer:
         self, rows: np.ndarray, estimates: np.ndarray, shots: np.ndarray, used: np.ndarray
     ) -> None:
         """After probes that cost `shots[R, K]`: `estimates[R, d]` stood before them."""
-        self.queries[rows] += np.count_nonzero(shots, axis=1)
-        passed = np.searchsorted(self.grid, used[rows])
-        if (moved := passed > self.filled[rows]).any():
+        if _count(rows, shots, used, self.queries, self.grid, self.filled):
+            passed = np.searchsorted(self.grid, used[rows])
+            moved = passed > self.filled[rows]
             errors = self.task.error(rows[moved], estimates[moved])
             for row, end, error in zip(rows[moved], passed[moved], errors, strict=True):
                 self.curves[row, self.filled[row] : end] = error
@@ -53,3 +54,21 @@ class Scorer:
         self.curves[row, self.filled[row] :] = error
         queries, curve = int(self.queries[row]), self.curves[row].tolist()
         return Episode(seed, used, queries, error, report, estimate.tolist(), curve)
+
+
+@njit(cache=True)
+def _count(
+    rows: np.ndarray,
+    shots: np.ndarray,
+    used: np.ndarray,
+    queries: np.ndarray,
+    grid: np.ndarray,
+    filled: np.ndarray,
+) -> bool:
+    """Add to `queries`, and tell whether any row has passed its next checkpoint."""
+    passed = False
+    for i, row in enumerate(rows):
+        for cost in shots[i]:
+            queries[row] += cost > 0
+        passed |= filled[row] < len(grid) and used[row] > grid[filled[row]]
+    return passed

@@ -100,3 +100,13 @@ def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: fl
                     weights[i, j + stride] = up * zero + (1 - down) * one
             stride *= 2
     return weights
+
+
+@njit(cache=True)
+def two_outcomes(p: np.ndarray) -> np.ndarray:
+    """[A, 2] chances of success and of failure."""
+    weights = np.empty((len(p), 2))
+    for i in range(len(p)):
+        weights[i, 0] = min(p[i], 1.0)
+        weights[i, 1] = 1 - weights[i, 0]
+    return weights

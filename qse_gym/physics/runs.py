@@ -83,7 +83,7 @@ def add_runs(
     used: np.ndarray,
     streams: np.ndarray,
 ) -> np.ndarray:
-    """Go on with the probes' runs in order, and charge them. Returns which [A] paused at a tick."""
+    """Go on with the probes' runs in order, and charge them. Returns each a that met a tick."""
     paused, ladder = np.zeros(len(which), np.bool_), np.zeros(weights.shape[1])
     for a, probe in enumerate(which):
         row, p, before = owners[a], weights[a, 0], progress[probe, SHOTS]
@@ -108,7 +108,7 @@ def add_runs(
             _record(counts, ends, progress, probe, streak, failure, cap, max(failures, 1))
         used[row] += progress[probe, SHOTS] - before
         paused[a] = progress[probe, SHOTS] > before and used[row] % tick == 0
-    return paused
+    return np.nonzero(paused)[0]
 
 
 @njit(cache=True)

@@ -64,7 +64,7 @@ def add_tallies(
     used: np.ndarray,
     streams: np.ndarray,
 ) -> np.ndarray:
-    """Take the probes' shots in order, and charge them. Returns which [A] paused at a tick.
+    """Take the probes' shots in order, and charge them. Returns each a that met a tick.
 
     Correlated shots come in blocks of one outcome. Given the number of blocks, their lengths are a
     uniformly random composition, so each outcome's share of the repeats is beta-binomial.
@@ -92,4 +92,18 @@ def add_tallies(
             tallies[probe, j] += own
             if not blocks:
                 break
-    return paused
+    return np.nonzero(paused)[0]
+
+
+@njit(cache=True)
+def totals(tallies: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From `tallies[R, K, m]`: the shots, the score and the share of `wanted[R, K]` taken."""
+    shots = np.zeros(wanted.shape, np.int64)
+    score, complete = np.empty(wanted.shape), np.empty(wanted.shape)
+    for i in range(wanted.shape[0]):
+        for k in range(wanted.shape[1]):
+            for j in range(tallies.shape[2]):
+                shots[i, k] += tallies[i, k, j]
+            score[i, k] = tallies[i, k, 0] / max(shots[i, k] - tallies[i, k, 0], 1)
+            complete[i, k] = shots[i, k] / wanted[i, k]
+    return shots, score, complete

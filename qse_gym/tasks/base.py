@@ -51,8 +51,8 @@ class Readings(NamedTuple):
     def at(self, index: Any) -> Readings:
         """Index the leading axes."""
         extra = self.extra and {key: value[index] for key, value in self.extra.items()}
-        counts, shots, score, complete = (field[index] for field in self[:4])  # type: ignore[index]
-        return Readings(counts, shots, score, complete, extra)
+        counts, shots, score, complete, _ = self
+        return Readings(counts[index], shots[index], score[index], complete[index], extra)
 
 
 class Meter:

@@ -9,7 +9,7 @@ import numpy as np
 from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import require_memory
 from qse_gym.physics.counts import CountLaw, draw_runs
-from qse_gym.physics.noise import Noise, outcome_weights
+from qse_gym.physics.noise import Noise, outcome_weights, two_outcomes
 from qse_gym.physics.runs import add_runs
 from qse_gym.physics.states import quaternions, rotate
 from qse_gym.physics.streams import normals
@@ -78,13 +78,11 @@ class SimulatedDevice:
     def success(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """[A] chances of reading |0...0> from `states[owners]` after the circuit at `angles`."""
         if self.whole:
-            parts = _chunks(states, len(owners))
-            return np.concatenate(
-                [
-                    self.distribution(states, owners[part], angles[part])[:, 0].copy()
-                    for part in parts
-                ]
-            )
+            p, size = np.empty(len(owners)), _at_once(states)
+            for start in range(0, len(owners), size):
+                part = slice(start, start + size)
+                p[part] = self.distribution(states, owners[part], angles[part])[:, 0]
+            return p
         p, mixed = self.simulator.overlap(states, owners, angles), self.noise.depolarising
         return (1 - mixed) * p + mixed / states.shape[1] if mixed else p
 
@@ -93,7 +91,7 @@ class SimulatedDevice:
     ) -> np.ndarray:
         """[A, 2^n] chances of reading each bitstring."""
         require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        turned = self.simulator.apply(states[owners], angles)
+        turned = self.simulator.apply(states.take(owners, 0), angles)
         return outcome_weights(turned, float(self.noise.depolarising), *self.flips)
 
     def measure(
@@ -144,30 +142,30 @@ class SimulatedDevice:
         count, k, d = probes.shape
         angles, owners = probes.reshape(-1, d), rows if k == 1 else np.repeat(rows, k)
         how = float(self.noise.correlation), self.tick, meter.budget, meter.used, meter.streams
-        everything = np.arange(count * k)
+        everything, size = np.arange(count * k), _at_once(states)
         # A drifting row's next probe must wait for the state that its last one left.
-        rounds = everything.reshape(count, k).T.copy() if self.noise.drift else [everything]
-        for wave in rounds:
-            for part in _chunks(states, len(wave)):
-                which = wave[part]
-                while len(which):
-                    own = owners[which]
-                    which = which[draw(self._weights(states, own, angles[which]), which, own, *how)]
-                    if len(which):
-                        rotate(states, owners[which], self.ticks[owners[which]])
+        waves = everything.reshape(count, k).T if self.noise.drift and k > 1 else [everything]
+        for wave in waves:
+            for start in range(0, len(wave), size):
+                which, own, chosen = (
+                    np.ascontiguousarray(wave[start : start + size]),
+                    owners,
+                    angles,
+                )
+                if len(which) < len(owners):
+                    own, chosen = owners[which], angles[which]
+                while len(paused := draw(self._weights(states, own, chosen), which, own, *how)):
+                    which, own, chosen = which[paused], own[paused], chosen[paused]
+                    rotate(states, own, self.ticks[own])
 
     def _weights(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
         if self.bitstrings:
             return self.distribution(states, owners, angles)
-        weights = np.empty((len(owners), 2))
-        weights[:, 0] = p = np.minimum(self.success(states, owners, angles), 1)
-        weights[:, 1] = 1 - p
-        return weights
+        return two_outcomes(self.success(states, owners, angles))
 
 
-def _chunks(states: np.ndarray, count: int) -> list[slice]:
-    size = max(_CHUNK // states.shape[1], 1)
-    return [slice(start, start + size) for start in range(0, count, size)]
+def _at_once(states: np.ndarray) -> int:
+    return max(_CHUNK // states.shape[1], 1)
 
 
 def make_device(

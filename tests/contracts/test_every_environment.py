@@ -213,7 +213,7 @@ def test_a_frame_is_a_picture_that_follows_the_episode(env_id, keywords):
 def test_worker_processes_give_the_native_batch():
     native = make_vec_env("QSE-GHZ-v0", 2, seed=[3, 4], max_steps=2)
     make = partial(gym.make, "qse_gym:QSE-GHZ-v0", max_steps=2)
-    workers = SubprocVecEnv([make] * 2)
+    workers = SubprocVecEnv([make] * 2, "fork")  # Or each worker would import Torch anew.
     gymnasiums = gym.make_vec(
         "QSE-GHZ-v0", 2, "async", {"autoreset_mode": AutoresetMode.SAME_STEP}, max_steps=2
     )

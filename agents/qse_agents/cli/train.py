@@ -2,8 +2,9 @@
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,15 +20,22 @@ def command(
     settings: Settings = None,
     options: Options = None,
     tensorboard: Annotated[bool, typer.Option(help="Also write TensorBoard logs.")] = False,
+    curriculum: Annotated[
+        str | None,
+        typer.Option(help="adversarial or poet. Tune it with --option curriculum.NAME=VALUE."),
+    ] = None,
 ) -> None:
     """Train a policy. After Ctrl-C, the same command resumes."""
     from qse_agents.policies.recipe import Recipe
 
     keywords, chosen = parse_pairs(settings), parse_pairs(options)
-    recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, chosen)  # type: ignore[arg-type]
-    out = out or Path("runs", f"{algorithm}-{recipe.env_id}")
-    from qse_agents.policies.training import train
+    learner = {key: chosen[key] for key in chosen if not curriculum or key != "curriculum"}
+    recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, learner)  # type: ignore[arg-type]
+    out = out or Path("runs", "-".join(filter(None, [algorithm, recipe.env_id, curriculum])))
+    from qse_agents import curricula
+    from qse_agents.policies import training
 
+    train: Any = partial(curricula.train, curriculum=curriculum) if curriculum else training.train
     try:
         with progress_bar(f"Training {algorithm}", recipe.steps) as advance:
             record = train(

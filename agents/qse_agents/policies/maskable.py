@@ -27,14 +27,15 @@ class _Learner(MaskablePPO):
 
     An entangler costs counts until it is complete, so a policy would settle on product states. On
     the nominal state a complete one never fails, and that reward is large enough to be found.
+    Episodes then grow to their full length, as a long run of random gates leaves no signal.
     """
 
-    def plan(self, envs: TrainingEnv, warm_up_steps: float) -> None:
-        core: Any = envs.core
-        self._core, self._usual = core, (core.task.target_sampler, core.max_steps)
-        own_family = core.task.nominal is None or core.task.target_sampler is not None
-        self._warm_up_steps = 0 if own_family else warm_up_steps
-        self._warming = False
+    def plan(self, envs: TrainingEnv, warm_up: float, growth: float) -> None:
+        """Both are numbers of steps."""
+        self._core: Any = envs.core
+        task, self._longest = self._core.task, envs.core.max_steps
+        self._warm_up = warm_up if task.nominal is not None and not task.target_sampler else 0
+        self._growth, self._nominal = growth, lambda rng: task.nominal
 
     def _setup_learn(self, *arguments: Any, **keywords: Any) -> Any:
         self._stage()
@@ -44,12 +45,20 @@ class _Learner(MaskablePPO):
         super().train()
         self._stage()
 
+    def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
+        # A short episode is there to be judged by its end, so the critic must not extend it.
+        for row in dones.nonzero()[0]:
+            infos[row]["TimeLimit.truncated"] = False
+
     def _stage(self) -> None:
-        core, task = self._core, self._core.task
-        if (warming := self.num_timesteps < self._warm_up_steps) != self._warming:
-            short = (lambda rng: task.nominal), min(task.model.n_qubits + 2, self._usual[1])
-            task.target_sampler, core.max_steps = short if warming else self._usual
-            self._warming = warming
+        task, since = self._core.task, self.num_timesteps - self._warm_up
+        if since < 0:
+            task.set_target_sampler(self._nominal)
+        elif task.target_sampler is self._nominal:
+            task.set_target_sampler(None)
+        share = 1 if since >= self._growth else max(since, 0) / max(self._growth, 1)
+        shortest = min(task.model.n_qubits + 2, self._longest)
+        self._core.max_steps = round(shortest * (self._longest / shortest) ** share)
 
 
 def make_model(recipe: Recipe, brief: Brief, envs: TrainingEnv) -> tuple[Any, nn.Module]:
@@ -60,5 +69,6 @@ def make_model(recipe: Recipe, brief: Brief, envs: TrainingEnv) -> tuple[Any, nn
     rate = settings["learning_rate"]
     settings["learning_rate"] = lambda remaining: rate * max(remaining, 0.02)
     learner = _Learner(_Policy, envs, policy_kwargs={"network": network}, device="cpu", **settings)
-    learner.plan(envs, recipe.steps * checks.real("warm_up", recipe.options["warm_up"], 0, 1))
+    shares = (checks.real(name, recipe.options[name], 0, 1) for name in ("warm_up", "growth"))
+    learner.plan(envs, *(recipe.steps * share for share in shares))
     return learner, network

@@ -10,55 +10,72 @@ from torch import Tensor, nn
 from qse_agents.policies.recipe import Recipe
 from qse_gym.checks import options_of
 from qse_gym.envs.controls.base import SUMMARY
-from qse_gym.envs.controls.gates import ALLOWED, PER_MOVE, PRESENT, RECENT, GatesControl
+from qse_gym.envs.controls.gates import (
+    ALLOWED,
+    LATEST,
+    PER_MOVE,
+    PRESENT,
+    RECENCY,
+    RECENT,
+    SLOPE,
+    GatesControl,
+)
 from qse_gym.tasks.base import Brief
 
 _TAIL = RECENT + SUMMARY
+_CONTEXT = _TAIL + 2
+
+
+def _mlp(n_in: int, hidden: int, n_out: int) -> nn.Sequential:
+    last = nn.Linear(hidden, n_out)
+    nn.init.zeros_(last.weight)
+    return nn.Sequential(nn.Linear(n_in, hidden), nn.ReLU(), last)
 
 
 class GateNetwork(nn.Module):
-    """A move's logit is what its own entries say in context, plus what the circuit's layout says.
+    """A trunk reads the last steps, and weighs the traits of each move and each angle.
 
-    The first part learns to search along whichever gate pays. The second learns the order of gates
-    that pay only together, such as H and then CX.
+    That part learns to search along whichever gate pays. A second part reads which gates are in the
+    circuit, and learns the order of those that pay only together, such as H and then CX.
     """
 
-    def __init__(self, n_moves: int, n_angles: int, hidden: int) -> None:
+    def __init__(self, n_moves: int, angles: np.ndarray, hidden: int) -> None:
         super().__init__()
-        self.n_moves = n_moves
-        self.context = nn.Sequential(
-            nn.Linear(_TAIL, 2 * hidden), nn.Tanh(), nn.Linear(2 * hidden, hidden)
-        )
-        self.entries = nn.Linear(PER_MOVE, hidden, bias=False)
-        self.identity = nn.Parameter(0.1 * torch.randn(n_moves, hidden))
-        self.score = nn.Linear(hidden, 1)
-        self.layout = nn.Sequential(
-            nn.Linear(n_moves, hidden), nn.ReLU(), nn.Linear(hidden, n_moves)
-        )
-        self.angle = nn.Sequential(
-            nn.Linear(hidden, hidden), nn.Tanh(), nn.Linear(hidden, n_angles)
-        )
-        self.value = nn.Sequential(
-            nn.Linear(n_moves + _TAIL, 2 * hidden), nn.Tanh(), nn.Linear(2 * hidden, 1)
-        )
+        self.n_moves, self.n_angles = n_moves, len(angles)
+        self.angles: Tensor
+        self.register_buffer("angles", torch.tensor(angles, dtype=torch.float32), persistent=False)
+        self.trunk = _mlp(_CONTEXT, 2 * hidden, 3 + 4 + len(angles))
+        self.layout = _mlp(n_moves, hidden, n_moves + len(angles))
+        self.value = _mlp(n_moves + _CONTEXT, 2 * hidden, 1)
 
     def _split(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, moves, PER_MOVE] and [B, the rest]."""
+        """The blocks [B, PER_MOVE, moves], and a context that is blind to an angle's sign."""
         blocks = observations[:, :-_TAIL].reshape(len(observations), PER_MOVE, self.n_moves)
-        return blocks.transpose(1, 2), observations[:, -_TAIL:]
+        angle, gain, repeat = observations[:, -_TAIL:-SUMMARY].reshape(-1, 3, 3).unbind(-1)
+        turns = (angle[:, :2] * angle[:, 1:]).sign()
+        parts = 2 * angle.abs(), (6 * gain).tanh(), repeat, turns, observations[:, -SUMMARY:]
+        return blocks, torch.cat(parts, -1)
 
     def forward_actor(self, observations: Tensor) -> Tensor:
         """[B, moves + angles] logits. The angle is chosen for the likeliest moves."""
-        blocks, tail = self._split(observations)
-        each = (self.entries(blocks) + self.identity + self.context(tail)[:, None]).relu_()
-        moves = self.score(each)[..., 0] + self.layout(blocks[..., PRESENT])
-        moves = moves.masked_fill(blocks[..., ALLOWED] == 0, -1e8)
-        likely = (moves.detach().softmax(-1)[:, None] @ each)[:, 0]
-        return torch.cat([moves, self.angle(likely)], -1)
+        blocks, context = self._split(observations)
+        for_move, for_angle, angles = (2 * self.trunk(context)).split([3, 4, self.n_angles], -1)
+        moves, usual = self.layout(blocks[:, PRESENT]).split([self.n_moves, self.n_angles], -1)
+        slopes = (6 * blocks[:, SLOPE]).tanh()
+        traits = torch.stack([blocks[:, LATEST], blocks[:, RECENCY], slopes.abs()], 1)
+        moves = moves + (for_move[..., None] * traits).sum(1)
+        moves = moves.masked_fill(blocks[:, ALLOWED] == 0, -1e8)
+        slope = (moves.detach().softmax(-1) * slopes).sum(-1, keepdim=True)
+        ratio = observations[:, -_TAIL, None] / self.angles
+        same = [(ratio - factor).abs() < 1e-4 for factor in (1, -1, -0.5)]
+        traits = torch.stack([*same, slope * self.angles.sign()], 1)
+        angles = angles + usual + (for_angle[..., None] * traits).sum(1)
+        # Exploring by large turns would scramble the state before anything could be learnt.
+        return torch.cat([moves, angles - 2 * self.angles.abs()], -1)
 
     def forward_critic(self, observations: Tensor) -> Tensor:
-        blocks, tail = self._split(observations)
-        return self.value(torch.cat([blocks[..., PRESENT], tail], -1))
+        blocks, context = self._split(observations)
+        return self.value(torch.cat([blocks[:, PRESENT], context], -1))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         return self.forward_actor(observations), self.forward_critic(observations)
@@ -84,7 +101,7 @@ def _control(brief: Brief, keywords: Mapping[str, Any]) -> GatesControl:
 
 def gate_network(recipe: Recipe, brief: Brief) -> GateNetwork:
     control = _control(brief, recipe.keywords)
-    return GateNetwork(len(control.moves), len(control.angles), recipe.options["hidden"])
+    return GateNetwork(len(control.moves), control.angles, recipe.options["hidden"])
 
 
 def gate_misfit(record: Mapping[str, Any], brief: Brief, keywords: Mapping[str, Any]) -> str | None:

@@ -33,6 +33,12 @@ _OWN_KEYWORDS = (
 _TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
 
 
+def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of a recipe's keywords, those that belong to the policy, and those of the task itself."""
+    own = {key: keywords[key] for key in _OWN_KEYWORDS if key in keywords}
+    return own, {key: keywords[key] for key in keywords if key not in (*own, *_TRAINING_KEYWORDS)}
+
+
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
     task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
     task["ansatz"] = getattr(brief.model, "ansatz", None)
@@ -59,8 +65,7 @@ class StoredPolicy(PolicyAgent):
             self.task = {key: self.record["task"][key] for key in ("kind", "n_angles", "runs")}
         except (KeyError, TypeError) as error:
             raise ValueError(f"{self.folder / RECORD} is damaged: {error!r}.") from error
-        keywords = self.recipe.keywords
-        self.env_keywords = {key: keywords[key] for key in _OWN_KEYWORDS if key in keywords}
+        self.env_keywords = split_keywords(self.recipe.keywords)[0]
 
     def task_keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords of the task that it was trained on, with `given` over them."""

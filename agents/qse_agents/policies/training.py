@@ -34,7 +34,9 @@ class Teacher(Protocol):
 
     flags: tuple[str, ...]  # Of the command that asks for it.
 
-    def attach(self, envs: TrainingEnv, network: torch.nn.Module, out: Path) -> BaseCallback: ...
+    def attach(
+        self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path
+    ) -> BaseCallback: ...
 
 
 def train(
@@ -71,7 +73,9 @@ def train(
         run.envs.seed(episode_seeds(env_seed, run.envs.num_envs))
         if start:
             run.network.load_state_dict(checkpoint.read_tensors(Path(start, WEIGHTS))[0])
-        run.learn(tensorboard, callback, teacher and teacher.attach(run.envs, run.network, out))
+        run.learn(
+            tensorboard, callback, teacher and teacher.attach(recipe, run.envs, run.network, out)
+        )
     return StoredPolicy(out)
 
 

@@ -1,0 +1,220 @@
+"""POET: pairs of a task and a policy that train side by side, breed tasks and swap policies.
+
+All training and scoring is done in jobs. The loop here is a function of the seed and of their
+results, so a rerun replays it and computes only what the store lacks.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qse_agents.curricula import flags, niches
+from qse_agents.curricula.niches import Niche
+from qse_agents.policies.recipe import Recipe, training_command
+from qse_agents.policies.stored import FORMAT, RECORD, WEIGHTS, StoredPolicy, split_keywords
+from qse_agents.policies.training import train
+from qse_agents.storage import PathLike, atomic, fresh_folder, read_record, write_record
+from qse_agents.study.jobs import Job, Store
+from qse_agents.study.runner import locked, run_jobs
+from qse_agents.trials import evaluate
+from qse_gym import checks
+
+LOG = "curriculum.json"
+_SPENT = ("steps_done", "shots", "seconds", "env_seconds")
+
+
+class Pair(NamedTuple):
+    niche: Niche
+    policy: Job | None
+
+
+@dataclass(frozen=True)
+class Poet:
+    generations: int = 4
+    population: int = 3  # The oldest pair makes room for a new one.
+    children: int = 3  # Mutated tasks that are tried in each generation.
+    too_easy: float = 1e-4  # A new task's best median infidelity must lie between these two.
+    too_hard: float = 0.5
+    episodes: int = 32  # For each score.
+    workers: int | None = None  # Local processes: all cores by default, 0 for this process.
+    ray: str | None = None  # A cluster's address, to use in their place.
+
+    def __post_init__(self) -> None:
+        for name in ("generations", "population", "children", "episodes"):
+            object.__setattr__(self, name, checks.whole(name, getattr(self, name), 1, 10**4))
+        checks.real("too_hard", self.too_hard, checks.real("too_easy", self.too_easy, 0, 1), 1)
+
+    def train(
+        self,
+        algorithm: str,
+        env_id: str,
+        *,
+        out: PathLike,
+        steps: int | None = None,
+        seed: int = 0,
+        options: Mapping[str, Any] | None = None,
+        tensorboard: bool = False,
+        progress: Callable[[int], object] | None = None,
+        **keywords: Any,
+    ) -> StoredPolicy:
+        """Share `steps` among the pairs, and store the policy that does best on all last tasks."""
+        recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
+        try:
+            plain = json.loads(json.dumps(vars(recipe)))
+        except TypeError as error:
+            raise TypeError(f"POET's jobs take keywords that JSON can hold: {error}.") from None
+        first = niches.origin(recipe.env_id, recipe.keywords)
+        own = {key: value for key, value in asdict(self).items() if key not in ("workers", "ray")}
+        words = ("--steps", str(recipe.steps), "--seed", str(recipe.seed), *flags("poet", own))
+        command = training_command(algorithm, recipe.env_id, keywords, options, *words)
+        log = {"curriculum": "poet", "options": own, "recipe": plain, "command": command}
+        _claim(out := Path(out), log)
+        with locked(store := Store(out)):
+            search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
+            winner = store.folder(search.run()) / "policy"
+            write_record(out / LOG, "curriculum", 1, log | {"generations": search.history})
+            with atomic(out / WEIGHTS) as scratch:
+                shutil.copyfile(winner / WEIGHTS, scratch)
+            record = StoredPolicy(winner).record | search.spent
+            write_record(
+                out / RECORD, "policy", FORMAT, record | {"recipe": plain, "command": command}
+            )
+        return StoredPolicy(out)
+
+
+def _claim(out: Path, log: dict[str, Any]) -> None:
+    """Take `out` for a new run, or check that it holds the unfinished same one."""
+    if (out / RECORD).exists():
+        raise FileExistsError(f"{out} already holds a trained policy. Choose another folder.")
+    if not (out / LOG).exists():
+        write_record(fresh_folder(out) / LOG, "curriculum", 1, log)
+    found = read_record(out / LOG, "curriculum", 1)
+    if any(found.get(key) != log[key] for key in ("options", "recipe")):
+        raise FileExistsError(
+            f"{out} holds another unfinished run. Choose another folder, or resume it with: "
+            f"{found.get('command')}"
+        )
+
+
+class _Search:
+    def __init__(
+        self,
+        plan: Poet,
+        recipe: Recipe,
+        first: Niche,
+        store: Store,
+        tensorboard: bool,
+        progress: Callable[[int], object],
+    ) -> None:
+        self.plan, self.recipe, self.store = plan, recipe, store
+        self.tensorboard, self.progress = tensorboard, progress
+        self.rng = np.random.default_rng(np.random.SeedSequence(recipe.seed, spawn_key=(3,)))
+        self.archive = [first]  # Every task that was ever admitted.
+        self.spent = dict.fromkeys(_SPENT, 0)
+        self.history: list[dict[str, Any]] = []
+
+    def run(self) -> Job:
+        plan, pairs = self.plan, [Pair(self.archive[0], None)]
+        for generation in range(plan.generations):
+            policies = self._train(pairs, generation)
+            tasks = [pair.niche for pair in pairs]
+            if last := generation == plan.generations - 1:
+                extra = [] if self.archive[0] in tasks else self.archive[:1]
+            else:
+                parents = self.rng.integers(len(tasks), size=plan.children)
+                extra = [niches.mutate(tasks[parent], self.rng) for parent in parents]
+            errors = self._score(policies, tasks + extra)  # [policy, task]
+            # Transfer: every task, old or new, goes on with the policy that does best on it.
+            best, least = errors.argmin(axis=0), errors.min(axis=0)
+            offered = [
+                Pair(niche, policies[i]) for niche, i in zip(tasks + extra, best, strict=True)
+            ]
+            born = [] if last else self._admit(offered[len(tasks) :], least[len(tasks) :])
+            pairs = (offered[: len(tasks)] + born)[-plan.population :]
+            self.history.append(
+                {
+                    "tasks": tasks + extra,
+                    "policies": [job.id for job in policies],
+                    "median_errors": errors.tolist(),
+                    "transfers": sum(int(best[i] != i) for i in range(len(tasks))),
+                    "admitted": [pair.niche for pair in born],
+                }
+            )
+        return policies[np.log(errors + 1e-12).mean(axis=1).argmin()]
+
+    def _admit(self, children: Sequence[Pair], errors: np.ndarray) -> list[Pair]:
+        """The most novel of the children that meet the minimal criterion, if there is one."""
+        viable = [
+            child
+            for child, error in zip(children, errors, strict=True)
+            if self.plan.too_easy <= error <= self.plan.too_hard and child.niche not in self.archive
+        ]
+        born = sorted(viable, key=lambda child: niches.novelty(child.niche, self.archive))[-1:]
+        self.archive += [child.niche for child in born]
+        return born
+
+    def _train(self, pairs: Sequence[Pair], generation: int) -> list[Job]:
+        recipe, left = self.recipe, self.plan.generations - generation
+        # A learner rounds up to whole rollouts, so share out only what is really left.
+        steps = max((recipe.steps - self.spent["steps_done"]) // (left * len(pairs)), 1)
+        options = dict(recipe.options)
+        options["learning_rate"] *= left / self.plan.generations
+        if generation and "warm_up" in options:
+            options |= {"warm_up": 0, "growth": 0}
+        common = {"algorithm": recipe.algorithm, "steps": steps, "options": options}
+        common |= {"tensorboard": self.tensorboard}
+        jobs = [
+            self._job("train_pair", pair, int(self.rng.integers(2**53)), common) for pair in pairs
+        ]
+        self.progress(sum(result["steps_done"] for result in self._results(jobs)))
+        return jobs
+
+    def _score(self, policies: Sequence[Job], tasks: Sequence[Niche]) -> np.ndarray:
+        seed, common = int(self.rng.integers(2**53)), {"episodes": self.plan.episodes}
+        pairs = [Pair(niche, policy) for policy in policies for niche in tasks]
+        results = self._results([self._job("score_pair", pair, seed, common) for pair in pairs])
+        return np.reshape([result["median"] for result in results], (len(policies), -1))
+
+    def _job(self, function: str, pair: Pair, seed: int, common: Mapping[str, Any]) -> Job:
+        task = {"env_id": self.recipe.env_id, "keywords": self.recipe.keywords, "niche": pair.niche}
+        needs = {"source": pair.policy} if pair.policy else {}
+        label = f"{function} on {pair.niche}"
+        return Job(f"{__name__}:{function}", {**task, "seed": seed, **common}, needs, label)
+
+    def _results(self, jobs: Sequence[Job]) -> list[dict[str, Any]]:
+        tally = run_jobs(jobs, self.store, workers=self.plan.workers, ray=self.plan.ray)
+        if tally.failed:
+            raise ValueError(f"A job of POET failed: {next(iter(tally.failed.values()))}")
+        results = [self.store.value(job) for job in jobs]
+        for key in _SPENT:
+            self.spent[key] += sum(result.get(key, 0) for result in results)
+        return results
+
+
+def train_pair(
+    folder: Path,
+    algorithm: str,
+    env_id: str,
+    keywords: dict[str, Any],
+    niche: Niche,
+    source: Path | None = None,
+    **how: Any,
+) -> dict[str, Any]:
+    if not ((out := folder / "policy") / RECORD).exists():
+        env_id, keywords = niches.task_of(env_id, keywords, niche)
+        train(algorithm, env_id, out=out, start=source and source / "policy", **how, **keywords)
+    record = StoredPolicy(out).record
+    return {key: record[key] for key in _SPENT}
+
+
+def score_pair(
+    folder: Path, env_id: str, keywords: dict[str, Any], niche: Niche, source: Path, **how: Any
+) -> dict[str, Any]:
+    env_id, keywords = niches.task_of(env_id, keywords, niche)
+    result = evaluate(env_id, source / "policy", **how, **split_keywords(keywords)[1])
+    return {"median": result.median, "shots": sum(one.shots_used for one in result.episodes)}

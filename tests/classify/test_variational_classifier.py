@@ -37,7 +37,7 @@ class Idle:
 def test_zoo_optimisers_train_it_within_the_budget(agent):
     x, y = make_blobs(120, centers=[[-2, 0], [2, 0], [0, 3]], random_state=0)
     names = np.array(["a", "b", "c"])[y]
-    options = {"feature_map": ["Y"], "shots": 400_000, "random_state": 0}
+    options = {"feature_map": "z", "shots": 400_000, "random_state": 0}
     trained = VariationalClassifier(agent, **options).fit(x[:80], names[:80])
     task = ClassifierTask(trained.kernel_.states(x[80:]), y[80:], trained.depth, 1)
     idle = VariationalClassifier(Idle(), **options).fit(x[:80], names[:80])
@@ -49,7 +49,7 @@ def test_zoo_optimisers_train_it_within_the_budget(agent):
 def test_it_joins_the_comparison():
     table = to_table(datasets.load_cells("example"))
     result = compare.compare(table, Settings(qubits=2, folds=2, paper=True, variational="es"))
-    assert result["models"]["vqc"]["accuracy"] > 0.8
+    assert result["models"]["vqc"]["accuracy"] > result["majority_accuracy"] + 0.1
 
 
 def test_more_classes_than_outcomes_are_refused():

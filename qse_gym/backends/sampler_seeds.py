@@ -51,7 +51,7 @@ def fresh_seeds(sampler: Any, rng: np.random.Generator) -> AbstractContextManage
         return _reseeding(sampler, sampler, "_seed", rng)
     if isinstance(sampler, BackendSamplerV2):
         return _reseeding(sampler, sampler.options, "seed_simulator", rng)
-    runtime = getattr(getattr(sampler, "options", None), "simulator", None)
+    runtime: Any = getattr(getattr(sampler, "options", None), "simulator", None)
     if isinstance(getattr(runtime, "seed_simulator", None), int):
         # IBM Runtime's local mode gives one seed to every circuit of a job, so it must have none.
         return _replaced(runtime, "seed_simulator", type(runtime)().seed_simulator)

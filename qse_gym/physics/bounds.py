@@ -3,7 +3,7 @@
 import numpy as np
 
 from qse_gym.checks import one_of, real, whole
-from qse_gym.physics.states import pauli_images
+from qse_gym.physics.states import PAULIS, bloch_vectors
 
 READOUTS = ("counts", "bitstring")
 
@@ -27,14 +27,18 @@ def infidelity_limit(
 def local_parameters(state: np.ndarray) -> int:
     """How many directions rotations of single qubits move `state` in: 2n + 1 for GHZ, n ≥ 3."""
     n = len(state).bit_length() - 1
+    means = bloch_vectors(state).ravel()
+    moments = np.eye(3 * n)  # Re<σσ'>, from pairs of qubits: 3n tangents would be 3n states.
+    for high in range(n):
+        for low in range(high):
+            pair = _pair_density(state, high, low).reshape(2, 2, 2, 2)
+            block = np.einsum("ijkl,aki,blj->ab", pair, PAULIS, PAULIS).real
+            moments[3 * high : 3 * high + 3, 3 * low : 3 * low + 3] = block
+    return int((np.linalg.eigvalsh(moments - np.outer(means, means), UPLO="L") > 1e-9).sum())
 
-    def tangents(qubit: int) -> np.ndarray:
-        images = pauli_images(state, qubit)
-        return (images - np.outer(images @ state.conj(), state)).view(float)
 
-    metric = np.zeros((3 * n, 3 * n))
-    for a in range(n):  # A block at a time: all 3n tangents together would be 3n states.
-        first = tangents(a)
-        for b in range(a + 1):
-            metric[3 * a : 3 * a + 3, 3 * b : 3 * b + 3] = first @ tangents(b).T
-    return int((np.linalg.eigvalsh(metric, UPLO="L") > 1e-9).sum())
+def _pair_density(state: np.ndarray, high: int, low: int) -> np.ndarray:
+    """[4, 4]: the reduced state of two qubits."""
+    split = state.reshape(-1, 2, 2 ** (high - low - 1), 2, 2**low)
+    rows = split.transpose(1, 3, 0, 2, 4).reshape(4, -1)
+    return rows @ rows.conj().T

@@ -53,7 +53,7 @@ def read_runs(
     for outcome in outcomes:
         if progress[probe, DONE] == counts.shape[1]:
             break
-        _record(counts, ends, progress, probe, np.int64(outcome == 0), outcome, cap, failures)
+        _record(counts, ends, progress, probe, 0 if outcome else 1, outcome, cap, failures)
 
 
 @njit(cache=True, inline="always")

@@ -119,12 +119,12 @@ def rotate(states: np.ndarray, rows: np.ndarray, turns: np.ndarray) -> None:
                     states[row, j + stride] = b * low + a.conjugate() * high
 
 
-def pauli_images(state: np.ndarray, qubit: int) -> np.ndarray:
-    """[3, 2^n]: X, Y and Z on `qubit`, applied to `state`."""
-    return (PAULIS[:, None] @ state.reshape(-1, 2, 2**qubit)).reshape(3, -1)
-
-
 def bloch_vectors(state: np.ndarray) -> np.ndarray:
     """[n, 3]: each qubit's <X>, <Y>, <Z>."""
     n = len(state).bit_length() - 1
-    return np.array([(pauli_images(state, q) @ state.conj()).real for q in range(n)])
+    vectors = np.empty((n, 3))
+    for qubit in range(n):
+        zero, one = state.reshape(-1, 2, 2**qubit).transpose(1, 0, 2).reshape(2, -1)
+        cross = 2 * np.vdot(zero, one)
+        vectors[qubit] = cross.real, cross.imag, (np.vdot(zero, zero) - np.vdot(one, one)).real
+    return vectors

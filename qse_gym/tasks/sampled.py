@@ -70,7 +70,7 @@ class SampledDevice:
         max_shots: int,
         meter: Meter,
     ) -> Readings:
-        log = Runs(*probes.shape[:2], runs)
+        log = Runs(len(rows), probes.shape[1], runs)
         arrays, law = (log.counts, log.ends, log.progress), self.law
         paces = np.repeat([self._paces[row] for row in rows.tolist()], probes.shape[1])
 

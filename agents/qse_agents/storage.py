@@ -20,6 +20,9 @@ _PACKAGES = (
     "stable-baselines3",
     "evotorch",
     "qiskit",
+    "scipy",
+    "scikit-learn",
+    "pandas",
 )
 
 

@@ -114,6 +114,15 @@ def theirs(solve: Callable, env_id: str, keywords: dict[str, Any], episodes: int
     return float(np.median(errors))
 
 
+def shots_to_match(
+    agent: str, env_id: str, keywords: dict[str, Any], episodes: int, error: float
+) -> int | None:
+    """The first checkpoint at which the agent's median error is at most `error`."""
+    result = evaluate(env_id, agent, episodes=episodes, seed=SEED, **keywords)
+    curve = np.median([episode.curve for episode in result.episodes], axis=0)
+    return next((n for n, f in zip(result.checkpoints, curve, strict=True) if f <= error), None)
+
+
 def timed(play: Callable[[int], float], episodes: int) -> tuple[float, float]:
     """CPU seconds an episode after one to warm up, and the median error."""
     play(1)
@@ -132,6 +141,10 @@ def run(quick: bool) -> Iterator[Row]:
             peer_cost, peer_error = timed(partial(theirs, solve, env_id, keywords), episodes)
             yield Row(f"`{agent}`, an episode of {task}", cost, {peer: peer_cost}, target=2)
             yield Row(f"`{agent}`, its median infidelity", error, {peer: peer_error}, 2, unit="")
+            if shots := shots_to_match(agent, env_id, keywords, episodes, peer_error):
+                cost, _ = timed(partial(ours, agent, env_id, keywords | {"shots": shots}), episodes)
+                case = f"`{agent}`, to the peer's infidelity, which takes it {shots:,} shots"
+                yield Row(case, cost, {peer: peer_cost}, target=2)
     for agent in ("es", "cmaes", "spsa") if quick else (*OPTIMISERS, *POLICIES):
         count = 100 if agent in POLICIES else episodes  # Policies play in batches.
         cost, _ = timed(partial(ours, agent, "QSE-GHZ-v0", {}), count)

@@ -98,7 +98,7 @@ def test_pgpe_keeps_to_its_speed():
     assert 0.15 < max(moves) < 0.2 + 1e-12
 
 
-@pytest.mark.filterwarnings("ignore:To copy construct")
+@pytest.mark.filterwarnings("ignore:To copy construct", "ignore:__array_wrap__")
 def test_cmaes_without_ties_is_evotorchs():
     from evotorch import Problem
     from evotorch.algorithms import CMAES

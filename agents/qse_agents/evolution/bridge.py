@@ -166,6 +166,7 @@ class _SteppedCMAES(CMAES):
 
     drawn: tuple[torch.Tensor, torch.Tensor, torch.Tensor]
     scores: np.ndarray
+    m: torch.Tensor
 
     def draw(self, normals: np.ndarray) -> torch.Tensor:
         zs = torch.from_numpy(normals)

@@ -41,7 +41,6 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
     task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
-    task["ansatz"] = getattr(brief.model, "ansatz", None)
     task["n_qubits"] = getattr(brief.model, "n_qubits", None)
     write_tensors(folder / WEIGHTS, network.state_dict())
     content = {key: value for key, value in record.items() if key != "curve"}
@@ -121,11 +120,8 @@ class ShippedPolicy(PolicyAgent):
         self.policies = [policy for policy in everything if policy.task["kind"] == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
-        reasons, local = [], getattr(brief.model, "ansatz", None) == "local"
-        # The angles of `local` are nearly independent, and those of deeper circuits are not.
-        for policy in sorted(
-            self.policies, key=lambda p: (p.record["task"].get("ansatz") == "local") != local
-        ):
+        reasons, control = [], keywords.get("control", "guided")
+        for policy in sorted(self.policies, key=lambda p: p.env_keywords["control"] != control):
             if not (reason := policy.misfit(brief, {**policy.env_keywords, **keywords})):
                 return policy.fitted(env_id, brief, keywords)
             reasons.append(reason)

@@ -18,7 +18,7 @@ from qse_agents.policies.stored import RECORD, StoredPolicy
 ID, SEED = "QSE-GHZ-v0", 2027
 GATES = {"spread": 0.6, "shots": 500_000}
 FAMILY = {"spread": 0.8, "shots": 20_000}
-STEPS, TRAINING_SEEDS = 262_144, (2027, 2028, 2029)
+STEPS, TRAINING_SEEDS = 196_608, (2027, 2028, 2029)
 LEARNER = {"n_envs": 64, "n_steps": 64, "batch_size": 1024}
 CURRICULA = {"adversarial": {"rounds": 4, "probes": 48}, "poet": {"workers": 0}}
 

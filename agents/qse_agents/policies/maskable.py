@@ -35,6 +35,7 @@ class _Learner(MaskablePPO):
         self._core: Any = envs.core
         task, self._longest = self._core.task, envs.core.max_steps
         self._warm_up = warm_up if task.nominal is not None and not task.target_sampler else 0
+        self._capped: list[bool] = []  # Whether the step cap ended each episode of this rollout.
         self._growth, self._nominal = growth, lambda rng: task.nominal
 
     def _setup_learn(self, *arguments: Any, **keywords: Any) -> Any:
@@ -48,9 +49,14 @@ class _Learner(MaskablePPO):
     def _update_info_buffer(self, infos: Any, dones: Any = None) -> None:
         # A short episode is there to be judged by its end, so the critic must not extend it.
         for row in dones.nonzero()[0]:
+            self._capped.append(infos[row]["TimeLimit.truncated"])
             infos[row]["TimeLimit.truncated"] = False
 
     def _stage(self) -> None:
+        # Stop once most episodes end in a run with no failure: more would kill exploration.
+        if 2 * sum(self._capped) < len(self._capped):
+            self._warm_up = min(self._warm_up, self.num_timesteps)
+        self._capped = []
         task, since = self._core.task, self.num_timesteps - self._warm_up
         if since < 0:
             task.set_target_sampler(self._nominal)

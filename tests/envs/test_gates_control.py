@@ -1,0 +1,125 @@
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import Operator, Statevector, state_fidelity
+from qiskit.transpiler import CouplingMap
+
+from qse_gym.backends.grid import GATES
+from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.sb3 import make_vec_env
+
+
+def make(env_id="QSE-GHZ-v0", **keywords):
+    env = gym.make(env_id, control="gates", **keywords).unwrapped
+    env.reset(seed=0)
+    return env
+
+
+def play(env, *gates):
+    moves = env.core.control.moves
+    return [env.step([moves.index((name, on)), angle]) for name, on, angle in gates][-1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_episodes_match_qiskit_and_keep_to_the_map_and_the_depth(seed):
+    coupling = CouplingMap([(0, 1), (2, 1), (3, 0)])
+    env = make("QSE-Haar-v0", n_qubits=4, gate_set=GATES, coupling_map=coupling, depth=9)
+    control, rng, plain = env.core.control, np.random.default_rng(seed), QuantumCircuit(4)
+    move, masked = 0, 0
+    for _ in range(control.max_steps):
+        move = move if rng.random() < 0.4 else rng.integers(len(control.moves))  # Merge often.
+        angle, allowed = rng.integers(len(control.angles)), env.action_masks()[move]
+        name, qubits = control.moves[move]
+        masked += not allowed
+        if move and allowed:
+            getattr(plain, name)(*[control.angles[angle]] * name.startswith("r"), *qubits)
+        info = env.step([move, angle])[-1]
+    built = env.built_circuit()
+    assert masked and built.depth() <= 9 and Operator(built).equiv(Operator(plain))
+    for gate in built.data:
+        on = tuple(built.find_bit(qubit).index for qubit in gate.qubits)
+        assert len(on) == 1 or on in coupling or (gate.name != "cx" and on[::-1] in coupling)
+    fidelity = state_fidelity(Statevector(built), env.target)
+    assert 1 - info["infidelity"] == pytest.approx(fidelity, abs=1e-12)
+    assert Statevector(env.target).evolve(env.circuit()).probabilities()[0] == pytest.approx(
+        fidelity
+    )
+
+
+def test_a_gate_can_be_taken_back_at_the_depth_limit():
+    env = make(depth=2)
+    play(env, ("h", (0,), 0), ("cx", (0, 1), 0))
+    allowed = [
+        move for move, ok in zip(env.core.control.moves, env.action_masks(), strict=False) if ok
+    ]
+    assert ("cx", (0, 1)) in allowed and ("h", (2,)) in allowed and ("h", (1,)) not in allowed
+    play(env, ("cx", (0, 1), 0), ("rx", (0,), 2), ("rx", (0,), 3), ("h", (0,), 0))
+    assert not env.built_circuit().size() and env.action_masks().all()
+
+
+@pytest.mark.parametrize("keywords", [{}, {"readout": "bitstring"}, {"backend": "aer"}])
+def test_counts_follow_the_built_circuit(keywords):
+    env = make(n_qubits=2, runs_per_step=400, **keywords)
+    counts = play(env, ("ry", (1,), 6), ("cx", (1, 0), 0))[-1]["counts"]
+    p = state_fidelity(Statevector(env.built_circuit()), env.target)
+    assert counts.mean() == pytest.approx(p / (1 - p), abs=4 * p**0.5 / (1 - p) / 20)
+
+
+@pytest.mark.parametrize("env_id", [i for i in ENVIRONMENTS if ENVIRONMENTS[i].kind != "state"])
+def test_other_tasks_refuse_it_by_name(env_id):
+    with pytest.raises(ValueError, match=f"gates.*{ENVIRONMENTS[env_id].kind}"):
+        make(env_id)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"ansatz": "hea"}, "ansatz"),
+        ({"gate_set": ["cnot"]}, "Unknown gate"),
+        ({"gate_angles": []}, "gate_angles"),
+        ({"coupling_map": [(0, 3)]}, "at most 2"),
+        ({"coupling_map": [(1, 1)]}, "different"),
+        ({"depth": 0}, "depth"),
+    ],
+)
+def test_bad_keywords_are_named(keywords, cause):
+    with pytest.raises(ValueError, match=cause):
+        make(**keywords)
+
+
+@pytest.mark.parametrize("action", [[-1, 0], [0, 8], [17, 0], [0.5, 0]])
+def test_an_action_outside_the_space_is_refused(action):
+    with pytest.raises(ValueError, match="whole numbers"):
+        make().step(action)
+
+
+class Basis:
+    def __init__(self, index, size):
+        self.state = np.eye(size)[index]
+
+    def __call__(self, rng):
+        return self.state
+
+
+def test_the_target_sampler_changes_through_every_face():
+    first, second = Basis(1, 8), Basis(6, 8)
+    env = pickle.loads(pickle.dumps(make(target_sampler=first)))
+    native = gym.make_vec("QSE-GHZ-v0", 2, target_sampler=first)
+    workers = gym.make_vec("QSE-GHZ-v0", 2, "async", target_sampler=first)
+    sb3 = make_vec_env("QSE-GHZ-v0", 2, target_sampler=first)
+    try:
+        for sampler in (first, second):
+            env.reset(), native.reset(), workers.reset(), sb3.reset()
+            env.set_target_sampler(second), native.unwrapped.set_target_sampler(second)
+            workers.call("set_target_sampler", second), sb3.env_method("set_target_sampler", second)
+            found = [env.target, *native.targets, *workers.get_attr("target"), *sb3.targets]
+            np.testing.assert_array_equal(found, [sampler.state] * 7)
+    finally:
+        workers.close()
+    env.set_target_sampler(None), env.reset(seed=0)
+    np.testing.assert_array_equal(env.target, make().target)
+    with pytest.raises(ValueError, match="no hidden state"):
+        gym.make("QSE-Cloner-v0").unwrapped.set_target_sampler(first)

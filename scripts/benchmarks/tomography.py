@@ -14,7 +14,8 @@ from qse_agents import estimate
 
 PEER = "qiskit-experiments"
 SHOTS = 10**6
-STATES = {3: 60, 4: 12, 5: 4}  # One error scatters by 1/sqrt(2^n - 1), so few qubits need many.
+STATES = {3: 40, 4: 6, 5: 2}  # One error scatters by 1/sqrt(2^n - 1), so few qubits need many.
+REPEATS = 4  # Of our estimate of each state, to steady its mean.
 
 
 def prepared(state: np.ndarray) -> QuantumCircuit:
@@ -38,10 +39,10 @@ def compare(n: int, count: int) -> Iterator[Row]:
         start = time.process_time()
         rho = peer(circuit, seed * 10**6)
         middle = time.process_time()
-        ours = estimate(circuit, SHOTS, seed=seed).state
-        times.append((time.process_time() - middle, middle - start))
+        ours = [estimate(circuit, SHOTS, seed=seed * REPEATS + i).state for i in range(REPEATS)]
+        times.append(((time.process_time() - middle) / REPEATS, middle - start))
         top = np.linalg.eigh(rho)[1][:, -1]
-        overlaps = abs(np.vdot(state, ours)) ** 2, np.vdot(state, rho @ state).real
+        overlaps = np.mean(np.abs(ours @ state.conj()) ** 2), np.vdot(state, rho @ state).real
         errors.append(1 - np.array([*overlaps, abs(np.vdot(state, top)) ** 2]))
     error, default, top = np.mean(errors, axis=0)
     our_time, peer_time = np.median(times, axis=0)

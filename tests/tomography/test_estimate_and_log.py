@@ -150,6 +150,7 @@ def test_the_command_saves_its_outputs_and_refits_its_log(circuit, tmp_path, cap
     assert state_fidelity(Statevector(qasm2.load(out / "circuit.qasm")), state) > 1 - 1e-12
     assert state_fidelity(Statevector(circuit), state) > 0.998
     assert (out / "state.png").read_bytes().startswith(b"\x89PNG")
+    assert (out / "log.json").read_text() == log.read_text()
     assert qse(log) == 0
     assert f"{record['infidelity_interval'][1]:.2g}" in capsys.readouterr().out
     assert qse(file, "--out", out) == 2

@@ -1,4 +1,4 @@
-"""Self-guided tomography by complex simultaneous perturbation (Utreras-Alarcón et al., 2019)."""
+"""Self-guided tomography by complex simultaneous perturbation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

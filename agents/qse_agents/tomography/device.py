@@ -2,8 +2,9 @@
 
 import hashlib
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from qse_agents import storage
 from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.rounds import Tomography
 from qse_gym.envs.lab import Lab, Referee
+from qse_gym.physics.noise import Noise
 from qse_gym.tasks.targets import read_target
 
 
@@ -43,22 +45,28 @@ def estimate(
     tomography.source = _source(state, sampler, noise)
     if log is not None and Path(log).exists():
         tomography = _resumed(tomography, log)
-    if not tomography.done:
-        referee = Referee(
-            "QSE-Custom-v0",
-            target=state if circuit is None else circuit,
-            shots=tomography.shots - tomography.shots_used,
-            depth=depth,
-            readout=readout,
-            noise=noise,
-            backend=sampler,
-        )
-        # A resumed run must not replay the shot noise of the first.
-        stream = np.random.SeedSequence([tomography.seed, tomography.shots_used])
-        _measure(tomography, referee.open(int(stream.generate_state(1)[0])), log, progress)
-    result = tomography.result()
+    with _kept(tomography, log):
+        if not tomography.done:
+            lab = _lab(tomography, state if circuit is None else circuit, sampler, noise)
+            _measure(tomography, lab, log, progress)
+        result = tomography.result()
     rest = result.state - np.vdot(state, result.state) * state
     return replace(result, infidelity_to_target=float(np.vdot(rest, rest).real))
+
+
+def _lab(tomography: Tomography, target: Any, sampler: Any, noise: Any) -> Lab:
+    referee = Referee(
+        "QSE-Custom-v0",
+        target=target,
+        shots=tomography.shots - tomography.shots_used,
+        depth=tomography.depth,
+        readout=tomography.readout,
+        noise=noise,
+        backend=sampler,
+    )
+    # A resumed run must not replay the shot noise of the first.
+    stream = np.random.SeedSequence([tomography.seed, tomography.shots_used])
+    return referee.open(int(stream.generate_state(1)[0]))
 
 
 def _measure(
@@ -69,14 +77,20 @@ def _measure(
 ) -> None:
     if log is not None:
         tomography.save(log)  # A path that cannot be written shows before any shot is spent.
+    while not tomography.done:
+        readings = lab.sample(*tomography.ask_angles())
+        tomography.tell(readings.counts)
+        if log is not None:
+            tomography.save(log)
+        if progress:
+            progress(int(readings.shots.sum()))
+
+
+@contextmanager
+def _kept(tomography: Tomography, log: storage.PathLike | None) -> Iterator[None]:
+    """If the block fails, see that the counts are on disk, and say where in the exception."""
     try:
-        while not tomography.done:
-            readings = lab.sample(*tomography.ask_angles())
-            tomography.tell(readings.counts)
-            if log is not None:
-                tomography.save(log)
-            if progress:
-                progress(int(readings.shots.sum()))
+        yield
     except BaseException as error:
         if tomography.shots_used:
             if log is None or isinstance(error, OSError):  # The log itself may be what failed.
@@ -92,10 +106,11 @@ def _measure(
 def _source(state: np.ndarray, sampler: Any, noise: Any) -> dict[str, Any]:
     """What a resumed run must share with its log, lest counts of two states be fitted as one."""
     rounded = np.round(state.view(float) * 1e6).astype("<i8")
-    if isinstance(noise, Mapping):
-        noise = {str(key): np.asarray(rate).tolist() for key, rate in noise.items()}
-    elif noise is not None:
-        noise = str(sorted(getattr(noise, "noise_instructions", ())))
+    if hasattr(noise, "noise_instructions"):  # Aer's NoiseModel
+        noise = sorted(noise.noise_instructions)
+    else:
+        rates = asdict(Noise.of(noise)).items()
+        noise = {key: np.asarray(rate).tolist() for key, rate in rates if rate}
     return {
         "target": hashlib.sha256(rounded.tobytes()).hexdigest()[:16],
         "device": "simulator" if sampler is None else "aer" if sampler == "aer" else "sampler",

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
 FORMAT_VERSION = 1
+LOG, LOG_VERSION = "measurement-log", 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +32,12 @@ class Estimate:
     readout_error: np.ndarray | None  # [n, 2]: P(read 1 | 0), P(read 0 | 1), if the data show any.
     model_check: verdict.ModelCheck
     settings: dict[str, Any] = field(repr=False)
+    log: dict[str, Any] = field(repr=False)  # Every circuit's angles and counts.
     infidelity_to_target: float | None = None  # To the ideal state; the fit never sees that.
 
     @classmethod
-    def fitted(cls, tallies: Tallies, settings: dict[str, Any]) -> Estimate:
+    def fitted(cls, tallies: Tallies, log: dict[str, Any]) -> Estimate:
+        settings = log["settings"] | log["source"]
         rng = np.random.default_rng(settings["seed"])
         starts = (fit.random_state(tallies.ansatz.dimension, rng) for _ in range(2))
         pure = fit.likeliest(fit.from_afar(tallies, start) for start in starts)
@@ -54,6 +57,7 @@ class Estimate:
             model.flips,
             test,
             settings,
+            log,
         )
 
     @property
@@ -97,8 +101,9 @@ class Estimate:
         }
 
     def save(self, folder: storage.PathLike) -> None:
-        """Write estimate.json, state.npy, circuit.qasm and state.png to a new or empty folder."""
+        """Write the record, log, amplitudes, circuit and picture to a new or empty folder."""
         folder = storage.fresh_folder(folder)
+        storage.write_record(folder / "log.json", LOG, LOG_VERSION, self.log)
         storage.write_record(folder / "estimate.json", "estimate", FORMAT_VERSION, self.record())
         with storage.atomic(folder / "state.npy") as scratch:
             np.save(scratch, self.state)

@@ -13,7 +13,7 @@ from qse_agents import storage
 from qse_agents.tomography import design
 from qse_agents.tomography.ansatz import Ansatz
 from qse_agents.tomography.likelihood import Tallies
-from qse_agents.tomography.result import Estimate
+from qse_agents.tomography.result import LOG, LOG_VERSION, Estimate
 from qse_gym import checks
 from qse_gym.physics import ansaetze
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 ROUNDS = 8
 MAX_QUBITS = {"bitstring": 10, "counts": 7}
 MAX_DEPTH = 20
-LOG, FORMAT_VERSION = "measurement-log", 1
 
 
 class Request(NamedTuple):
@@ -126,25 +125,18 @@ class Tomography:
         """Fit all the counts so far."""
         if not self.shots_used:
             raise ValueError("There are no counts to fit yet.")
-        return Estimate.fitted(self._tallies, self.settings | self.source)
+        return Estimate.fitted(self._tallies, self._log())
 
     def save(self, path: storage.PathLike) -> None:
         """Write the log. It replaces only an earlier log of this same measurement."""
         if Path(path).exists() and not self._extends(Tomography.load(path)):
             raise FileExistsError(f"{path} holds other measurements. Choose another file.")
-        content = {
-            "settings": self.settings,
-            "source": self.source,
-            "angles": self._tallies.angles.tolist(),
-            "counts": self._tallies.counts.astype(np.int64).tolist(),
-            "pending": None if self._pending is None else self._pending.tolist(),
-        }
-        storage.write_record(path, LOG, FORMAT_VERSION, content)
+        storage.write_record(path, LOG, LOG_VERSION, self._log())
 
     @classmethod
     def load(cls, path: storage.PathLike) -> Tomography:
         """Carry on from a log, or refit it with `result`."""
-        record = storage.read_record(path, LOG, FORMAT_VERSION)
+        record = storage.read_record(path, LOG, LOG_VERSION)
         try:
             loaded = cls(**record["settings"])
             loaded.source = dict(record["source"])
@@ -157,6 +149,15 @@ class Tomography:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error}") from error
         return loaded
+
+    def _log(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings,
+            "source": dict(self.source),
+            "angles": self._tallies.angles.tolist(),
+            "counts": self._tallies.counts.astype(np.int64).tolist(),
+            "pending": None if self._pending is None else self._pending.tolist(),
+        }
 
     def _angles(self, rows: Any) -> np.ndarray:
         angles = np.array(rows, float)

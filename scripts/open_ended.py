@@ -1,7 +1,7 @@
 """Regenerate the figures of docs/open-ended.md, and the curricula's part of docs/findings.md.
 
 python scripts/open_ended.py gates
-python scripts/open_ended.py curricula --out runs/curricula
+python scripts/open_ended.py curricula --qubits 3   (and 5)
 """
 
 import argparse
@@ -21,6 +21,7 @@ FAMILY = {"spread": 0.8, "shots": 20_000}
 STEPS, TRAINING_SEEDS = 196_608, (2027, 2028, 2029)
 LEARNER = {"n_envs": 64, "n_steps": 64, "batch_size": 1024}
 CURRICULA = {"adversarial": {"rounds": 4, "probes": 48}, "poet": {"workers": 0}}
+REFERENCES = {3: "spsa", 5: "ppo"}  # By the number of qubits; "ppo" is the shipped policy.
 
 
 def draws(count: int, seed: int, **keywords: object) -> np.ndarray:
@@ -70,27 +71,29 @@ def gates(episodes: int = 500) -> None:
         )
 
 
-def trained(out: Path, name: str, seed: int) -> StoredPolicy:
-    if ((folder := out / f"{name}-{seed}") / RECORD).exists():
+def trained(out: Path, n: int, name: str, seed: int) -> StoredPolicy:
+    if ((folder := out / f"{n}-{name}-{seed}") / RECORD).exists():
         return StoredPolicy(folder)
-    common = {"out": folder, "steps": STEPS, "seed": seed, **FAMILY}
+    common = {"out": folder, "steps": STEPS, "seed": seed, "n_qubits": n, **FAMILY}
     if name == "uniform":
         return train("ppo", ID, options=LEARNER, **common)
-    options = LEARNER | {"curriculum": CURRICULA[name]}
+    own = CURRICULA[name] | ({"reference": REFERENCES[n]} if name == "adversarial" else {})
+    options = LEARNER | {"curriculum": own}
     return curricula.train("ppo", ID, curriculum=name, options=options, **common)
 
 
-def compare(out: Path, episodes: int = 200) -> None:
+def compare(out: Path, n: int, episodes: int = 200) -> None:
     """The 90th-percentile infidelity of each policy on three held-out sets."""
-    states = draws(10 * episodes, SEED + 100, **FAMILY)
+    family = FAMILY | {"n_qubits": n}
+    states = draws(10 * episodes, SEED + 100, **family)
     farthest = states[np.argsort(abs(states[:, 0] + states[:, -1]))[:episodes]]
     for seed in TRAINING_SEEDS:
         for name in ("uniform", *CURRICULA):
-            policy, deck = trained(out, name, seed), iter(farthest)
+            policy, deck = trained(out, n, name, seed), iter(farthest)
             sets = {
-                "family": FAMILY,
-                "farthest tenth": FAMILY | {"target_sampler": lambda rng, deck=deck: next(deck)},
-                "wide and noisy": FAMILY | {"spread": 1.2, "noise": {"depolarising": 0.01}},
+                "family": family,
+                "farthest tenth": family | {"target_sampler": lambda rng, deck=deck: next(deck)},
+                "wide and noisy": family | {"spread": 1.2, "noise": {"depolarising": 0.01}},
             }
             row = {"curriculum": name, "seed": seed}
             row |= {key: round(policy.record[key]) for key in ("steps_done", "seconds")}
@@ -104,5 +107,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["gates", "curricula"])
     parser.add_argument("--out", type=Path, default=Path("runs/curricula"))
+    parser.add_argument("--qubits", type=int, choices=list(REFERENCES), default=3)
     arguments = parser.parse_args()
-    gates() if arguments.part == "gates" else compare(arguments.out)
+    gates() if arguments.part == "gates" else compare(arguments.out, arguments.qubits)

@@ -27,7 +27,9 @@ def prepared(state: np.ndarray) -> QuantumCircuit:
 def peer(circuit: QuantumCircuit, seed: int) -> np.ndarray:
     """The density matrix of its default fit."""
     shots = -(-SHOTS // 3**circuit.num_qubits)
-    data = StateTomography(circuit).run(AerSimulator(), shots=shots, seed_simulator=seed)
+    # Its sampler would give every circuit the same seed, and the shared noise would spoil its fit.
+    options = {"backend_run": True, "shots": shots, "seed_simulator": seed}
+    data = StateTomography(circuit).run(AerSimulator(), **options)
     return data.block_for_results().analysis_results("state", dataframe=True).value.iloc[0].data
 
 

@@ -2,6 +2,8 @@
 
 Arguments are raw pointers, and positions count doubles. See `cpu_plan` for the layout.
 """
+# mypy: disable-error-code="call-arg, call-overload, var-annotated"
+# Numba's type stubs cover neither intrinsics nor the wrapper options.
 
 import math
 from typing import Any

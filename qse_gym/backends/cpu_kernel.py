@@ -3,6 +3,8 @@
 Numba's cache watches this file only. After a change to `cpu_gates`, `cpu_plan` or `lanes`, change
 this file too.
 """
+# mypy: disable-error-code="call-arg, call-overload, var-annotated"
+# Numba's type stubs cover neither intrinsics nor the wrapper options.
 
 from typing import Any
 

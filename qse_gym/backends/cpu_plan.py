@@ -69,7 +69,7 @@ def plan(program: Program, active: int) -> Plan:
     return Plan(
         np.array(header + writer.code, np.int64),
         np.concatenate([writer.factors, terms, *writer.tables]),
-        4e-10 * writer.visits + 4e-9 * n_factors + 1e-8,
+        4e-10 * (writer.visits + 2**n_qubits) + 4e-9 * n_factors + 1e-8,
     )
 
 

@@ -30,7 +30,8 @@ from qse_gym.backends.program import Program, bits
 _NATIVE = ("rx", "ry", "rz", "p", "u", "cx", "cz", "cp", "rxx", "ryy", "rzz", "rzx")
 _SMALL = 4  # Qubits up to which a gate's own matrix beats its definition.
 _MAX_EVOLVED = 10  # Qubits up to which a Hamiltonian is diagonalised.
-_OPERATORS = {ast.Add: "add", ast.Sub: "add", ast.Mult: "multiply", ast.Div: "divide"}
+_SIGNS: dict[type, int] = {ast.Add: 1, ast.Sub: -1}
+_OPERATORS: dict[type, str] = {ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "pow"}
 _FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "log", "abs", "sign")
 
 
@@ -50,7 +51,8 @@ class _Reader:
 
     def circuit(self, circuit: QuantumCircuit, qubits: Sequence[int]) -> None:
         places = dict(zip(circuit.qubits, qubits, strict=True))
-        self.builder.global_phase(self.angle(circuit.global_phase))
+        for term in self.terms(circuit.global_phase):
+            self.builder.global_phase(term)
         for instruction in circuit.data:
             targets = [places[qubit] for qubit in instruction.qubits]
             if not instruction.is_standard_gate():
@@ -99,21 +101,39 @@ class _Reader:
         self.builder.unitary(basis, qubits)
 
     def angle(self, value: Any) -> Angle:
+        return self.total(self.terms(value))
+
+    def terms(self, value: Any) -> list[Angle]:
+        """Angles that sum to `value`."""
         if isinstance(value, Parameter):
-            return Angle(0.0, 1.0, self.columns[value])
+            return [Angle(0.0, 1.0, self.columns[value])]
         if isinstance(value, ParameterExpression) and value.parameters:
             # Qiskit has no public expression tree, so its text is parsed, under safe names.
             names = {p: Parameter(f"_{self.columns[p]}") for p in value.parameters}
             text = re.sub(r"(?<=\d)i\b", "j", str(value.subs(names)))
             try:
-                angle = self.node(ast.parse(text, mode="eval").body)
+                terms = self.summands(ast.parse(text, mode="eval").body)
             except (SyntaxError, LookupError):
                 raise ValueError(f"The angle {value} is not a real expression.") from None
         else:
-            angle = Angle(float(value))
-        if not math.isfinite(angle.offset + angle.scale):
+            terms = [Angle(float(value))]
+        if not all(math.isfinite(term.offset + term.scale) for term in terms):
             raise ValueError(f"The circuit has an angle that is not finite: {value}.")
-        return angle
+        return terms
+
+    def summands(self, node: ast.expr) -> list[Angle]:
+        """A loop, as the global phase of a transpiled circuit is too long a sum for recursion."""
+        terms = []
+        while isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
+            terms.append(self.node(node.right).times(_SIGNS[type(node.op)]))
+            node = node.left
+        return [*terms, self.node(node)]
+
+    def total(self, terms: list[Angle]) -> Angle:
+        """A sum by halves, which takes few array calls."""
+        if half := len(terms) // 2:
+            return self.builder.formulas.call("add", *map(self.total, (terms[:half], terms[half:])))
+        return terms[0]
 
     def node(self, node: ast.expr) -> Angle:
         call = self.builder.formulas.call
@@ -124,11 +144,10 @@ class _Reader:
                 return Angle(0.0, 1.0, int(name[1:]))
             case ast.UnaryOp(sign, operand):
                 return self.node(operand).times(-1 if isinstance(sign, ast.USub) else 1)
-            case ast.BinOp(left, ast.Pow(), right):
-                return call("pow", self.node(left), self.node(right))
+            case ast.BinOp(_, ast.Add() | ast.Sub()):
+                return self.total(self.summands(node))
             case ast.BinOp(left, operator, right):
-                second = self.node(right).times(-1 if isinstance(operator, ast.Sub) else 1)
-                return call(_OPERATORS[type(operator)], self.node(left), second)
+                return call(_OPERATORS[type(operator)], self.node(left), self.node(right))
             case ast.Call(ast.Name("conj"), [operand]):
                 return self.node(operand)
             case ast.Call(ast.Name(name), [operand]) if name in _FUNCTIONS:

@@ -27,6 +27,7 @@ from qse_gym.backends.program import (
 from qse_gym.physics.gates import ROTATIONS, SELF_INVERSE, Circuit
 
 _LOOK_BACK = 64  # Operations searched for a CX to cancel. It keeps compilation linear in time.
+_WIDEST = 8  # Qubits of a phase that cancellation makes. They must fit in one cache block.
 _QUARTER = Angle(math.pi / 2)
 _X = np.array([[0, 1], [1, 0]])
 _H = np.array([[1, 1], [1, -1]]) / math.sqrt(2)
@@ -181,10 +182,11 @@ class Builder:
             earlier = operations[place]
             if isinstance(earlier, Phase) or not earlier.mask & mask:
                 continue
-            if earlier != gate:
+            between = operations[place + 1 :]
+            if earlier != gate or any(o.mask.bit_count() >= _WIDEST for o in between):
                 return False
             del operations[place]
-            for phase in operations[place:]:
+            for phase in between:
                 if isinstance(phase, Phase) and phase.mask >> gate.target & 1:
                     phase.mask ^= 1 << gate.control
             return True

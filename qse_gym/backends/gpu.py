@@ -139,7 +139,7 @@ class TorchEngine:
         values = torch.empty(shape, dtype=torch.float64, device=self._device)
         values[:n_angles] = angles.to(self._device).T
         values[n_angles:] = 0
-        if not values.isfinite().all():
+        if not values.sum().isfinite():  # One pass, where isfinite() takes four.
             raise ValueError(inputs.MESSAGES[inputs.BAD_ANGLES])
         if self._steps:
             derive(torch, self._steps, values)
@@ -192,7 +192,11 @@ def _any_tensor(*arrays: Any) -> bool:
 
 def _tensor(array: Any) -> Tensor:
     """A tensor on the memory of `array`. Torch wants that memory writable."""
-    return array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, None, "CW"))
+    return (
+        array
+        if isinstance(array, Tensor)
+        else torch.from_numpy(np.require(array, None, ["C", "W"]))
+    )
 
 
 def _rows(array: Any, chunk: slice) -> Tensor:

@@ -24,7 +24,8 @@ def matrices(plan: Plan, values: Tensor) -> Tensor:
     result = factors[first]
     for place in range(1, max(lengths.tolist(), default=0)):
         longer = (lengths > place).nonzero()[:, 0]
-        product = _rotate(*factors[first[longer] + place].unbind(1), *result[longer].unbind(1))
+        a, b = factors[first[longer] + place].unbind(1)
+        product = _rotate(a, b, *result[longer].unbind(1))
         result[longer] = torch.stack(product, 1)
     return result
 

@@ -3,7 +3,7 @@
 They take the circuit as data, so they are compiled once for all circuits. Indices are 32-bit: the
 engine keeps a chunk of the batch small enough.
 """
-# mypy: allow-untyped-defs
+# mypy: allow-untyped-defs, disable-error-code="assignment"
 # Triton reads annotations as types of its own.
 
 import torch

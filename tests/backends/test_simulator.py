@@ -121,6 +121,17 @@ def test_expressions_with_awkward_parameter_names(simulate):
     assert_matches(simulate(circuit), circuit, low=0.5, high=0.9)
 
 
+def test_long_sums_and_wide_pauli_strings(simulate):
+    theta, ladder = ParameterVector("θ", 20), QuantumCircuit(12)
+    ladder.cx(range(11), range(1, 12))
+    circuit = QuantumCircuit(12, global_phase=sum(theta))
+    circuit.h(circuit.qubits)
+    circuit.compose(ladder, inplace=True)
+    circuit.rz(sum(theta) / 5, 11)
+    circuit.compose(ladder.inverse(), inplace=True)
+    assert_matches(simulate(circuit), circuit, batch=1)
+
+
 @pytest.mark.parametrize("n_qubits", [2, 4, 11])
 def test_gate_records_with_a_fixed_head_and_tail(simulate, n_qubits):
     rng, gates = np.random.default_rng(n_qubits), []

@@ -25,7 +25,7 @@ def matrices(plan: Plan, values: Tensor) -> Tensor:
     for place in range(1, max(lengths.tolist(), default=0)):
         longer = (lengths > place).nonzero()[:, 0]
         a, b = factors[first[longer] + place].unbind(1)
-        product = _rotate(a, b, *result[longer].unbind(1))
+        product = _rotate(a, b, result[longer, 0], result[longer, 1])
         result[longer] = torch.stack(product, 1)
     return result
 
@@ -34,7 +34,7 @@ def layer(state: Tensor, step: Layer, turns: Tensor) -> None:
     table = step.places.table()
     part = state[table]  # [2^w, rest, B]
     for turn in range(step.first, step.first + len(table).bit_length() - 1):
-        part = torch.cat(_rotate(*turns[turn].unbind(), part[0::2], part[1::2]))
+        part = torch.cat(_rotate(turns[turn, 0], turns[turn, 1], part[0::2], part[1::2]))
     state[table] = part  # Each turn moved the lowest qubit to the top, so the order is back.
 
 

@@ -30,6 +30,7 @@ from qse_gym.backends.program import Program, bits
 _NATIVE = ("rx", "ry", "rz", "p", "u", "cx", "cz", "cp", "rxx", "ryy", "rzz", "rzx")
 _SMALL = 4  # Qubits up to which a gate's own matrix beats its definition.
 _MAX_EVOLVED = 10  # Qubits up to which a Hamiltonian is diagonalised.
+_NAME = re.compile(r"\b[^\W\d]\w*\b(\[\d+\])?(?!\()")  # Such as θ[3], but not a function.
 _SIGNS: dict[type, int] = {ast.Add: 1, ast.Sub: -1}
 _OPERATORS: dict[type, str] = {ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "pow"}
 _FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "log", "abs", "sign")
@@ -108,9 +109,7 @@ class _Reader:
         if isinstance(value, Parameter):
             return [Angle(0.0, 1.0, self.columns[value])]
         if isinstance(value, ParameterExpression) and value.parameters:
-            # Qiskit has no public expression tree, so its text is parsed, under safe names.
-            names = {p: Parameter(f"_{self.columns[p]}") for p in value.parameters}
-            text = re.sub(r"(?<=\d)i\b", "j", str(value.subs(names)))
+            text = self.text(value)
             try:
                 terms = self.summands(ast.parse(text, mode="eval").body)
             except (SyntaxError, LookupError):
@@ -120,6 +119,15 @@ class _Reader:
         if not all(math.isfinite(term.offset + term.scale) for term in terms):
             raise ValueError(f"The circuit has an angle that is not finite: {value}.")
         return terms
+
+    def text(self, value: ParameterExpression) -> str:
+        """`value` in Python's syntax, with `_k` for column k. Qiskit has no public tree."""
+        names = {p.name: f"_{self.columns[p]}" for p in value.parameters}
+        if all(_NAME.fullmatch(name) for name in names):
+            text = _NAME.sub(lambda found: names.get(found[0], found[0]), str(value))
+        else:  # Names such as "a + b". Substitution takes exponential time on long sums.
+            text = str(value.subs({p: Parameter(names[p.name]) for p in value.parameters}))
+        return re.sub(r"(?<=\d)i\b", "j", text)
 
     def summands(self, node: ast.expr) -> list[Angle]:
         """A loop, as the global phase of a transpiled circuit is too long a sum for recursion."""

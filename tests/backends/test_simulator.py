@@ -122,7 +122,7 @@ def test_expressions_with_awkward_parameter_names(simulate):
 
 
 def test_long_sums_and_wide_pauli_strings(simulate):
-    theta, ladder = ParameterVector("θ", 20), QuantumCircuit(12)
+    theta, ladder = ParameterVector("θ", 60), QuantumCircuit(12)
     ladder.cx(range(11), range(1, 12))
     circuit = QuantumCircuit(12, global_phase=sum(theta))
     circuit.h(circuit.qubits)

@@ -68,7 +68,7 @@ def _decades(axis: Axis) -> None:
 
 def _power(value: float, position: float) -> str:
     if 0.01 <= value < 100:
-        return f"{value:.2g}"
+        return f"{value:.3g}"
     digits, exponent = f"{value:.1e}".split("e")
     factor = "" if digits == "1.0" else f"{float(digits):g}×"
     return f"{factor}10{str(int(exponent)).translate(_RAISED)}"

@@ -42,7 +42,8 @@ CAPTIONS = {
     "rates": "The rate λ in e^(−λt), per query, while the infidelity first falls 30-fold (or over "
     "the whole run, if it never does). Dashed: 2μh, where h is the gradient step that the run's "
     "moves amount to, and μ is the least curvature of the smoothed infidelity at the optimum "
-    "(Hessian) or the Polyak-Łojasiewicz constant along the run (PL).",
+    "(Hessian) or the Polyak-Łojasiewicz constant along the run (PL). Agents differ in the runs "
+    "that they take at a query, so compare each with its own prediction.",
     "wasserstein": "The distance from the search Gaussian to a point mass at the optimum that the "
     "run ends nearest.",
     "variance": "An ES estimates a gradient in the angles, within an episode: a sample is a probe "

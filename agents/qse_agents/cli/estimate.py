@@ -52,9 +52,9 @@ def command(
     from qse_agents.tomography.device import estimate
     from qse_agents.tomography.rounds import ROUNDS, Tomography
 
-    options = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}
+    options: dict = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}
     options |= {"noise": parse_pairs(noise) or None, "seed": seed, "log": log}
-    given: dict = {key: value for key, value in options.items() if value is not None}
+    given = {key: value for key, value in options.items() if value is not None}
     if out and log and log.resolve().is_relative_to(out.resolve()):
         raise ValueError("Keep --log outside --out, which must be empty.")
     if out:

@@ -18,6 +18,7 @@ with socket.socket() as control:
     fcntl.ioctl(control, 0x8914, struct.pack("16sH22x", b"lo", 0x1))  # SIOCSIFFLAGS, IFF_UP
 os.environ |= {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # At its default of 15, workers starve on a busy machine.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes Ray take 127.0.0.1 as its own address.
     "PYTHONPATH": str(Path(__file__).parent),
 }

@@ -92,7 +92,7 @@ def compare(out: Path, n: int, episodes: int = 200) -> None:
             policy, deck = trained(out, n, name, seed), iter(farthest)
             sets = {
                 "family": family,
-                "farthest tenth": family | {"target_sampler": lambda rng, deck=deck: next(deck)},
+                "furthest tenth": family | {"target_sampler": lambda rng, deck=deck: next(deck)},
                 "wide and noisy": family | {"spread": 1.2, "noise": {"depolarising": 0.01}},
             }
             row = {"curriculum": name, "seed": seed}

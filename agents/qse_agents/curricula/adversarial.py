@@ -130,7 +130,7 @@ class _Adversary(BaseCallback):
 
     def _score(self, agent: Any, task: dict[str, Any], states: np.ndarray, seed: int) -> Evaluation:
         deck = iter(states)  # Episodes begin in the order of their results.
-        keywords = task | {"target_sampler": lambda rng: next(deck)}
+        keywords: dict[str, Any] = task | {"target_sampler": lambda rng: next(deck)}
         return evaluate(self.recipe.env_id, agent, episodes=len(states), seed=seed, **keywords)
 
     def _record(self) -> dict[str, Any]:

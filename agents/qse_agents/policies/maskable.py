@@ -16,7 +16,7 @@ from qse_gym.tasks.base import Brief
 
 class _Policy(MaskableActorCriticPolicy):
     def __init__(self, *spaces: Any, network: GateNetwork, **keywords: Any) -> None:
-        super().__init__(*spaces, net_arch=[], **keywords)
+        super().__init__(*spaces, **keywords | {"net_arch": []})
         self.mlp_extractor = network  # type: ignore[assignment]
         self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
         self.optimizer = torch.optim.Adam(network.parameters(), eps=1e-5)
@@ -33,7 +33,8 @@ class _Learner(MaskablePPO):
     def plan(self, envs: TrainingEnv, warm_up: float, growth: float) -> None:
         """Both are numbers of steps."""
         self._core: Any = envs.core
-        task, self._longest = self._core.task, envs.core.max_steps
+        self._longest = envs.core.max_steps
+        task: Any = envs.core.task
         self._warm_up = warm_up if task.nominal is not None and not task.target_sampler else 0
         self._capped: list[bool] = []  # Whether the step cap ended each episode of this rollout.
         self._growth, self._nominal = growth, lambda rng: task.nominal

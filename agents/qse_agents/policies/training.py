@@ -32,7 +32,9 @@ _CHECKPOINT_SECONDS = 20
 class Teacher(Protocol):
     """What changes the task as training goes on."""
 
-    flags: tuple[str, ...]  # Of the command that asks for it.
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """The words of the command that ask for it."""
 
     def attach(
         self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path

@@ -16,7 +16,8 @@ from qse_gym.tasks.base import Brief
 
 class _Policy(MaskableActorCriticPolicy):
     def __init__(self, *spaces: Any, network: GateNetwork, **keywords: Any) -> None:
-        super().__init__(*spaces, **keywords | {"net_arch": []})
+        keywords["net_arch"] = []
+        super().__init__(*spaces, **keywords)
         self.mlp_extractor = network  # type: ignore[assignment]
         self.action_net = self.value_net = nn.Identity()  # type: ignore[assignment]
         self.optimizer = torch.optim.Adam(network.parameters(), eps=1e-5)

@@ -18,7 +18,7 @@ OPTIMISERS = {
     "cmaes": Entry("covariance matrix adaptation", {"any": "evolution.cmaes:CMAES"}),
     "jko": Entry("Wasserstein (JKO) steps on a Gaussian", {"any": "evolution.jko:JKO"}),
     "mle": Entry(
-        "adaptive maximum likelihood",
+        "maximum likelihood over all counts",
         {
             "state": "estimators.mle:MLE",
             "phase": "estimators.phase_mle:PhaseMLE",

@@ -103,7 +103,7 @@ def _play(
 ) -> Iterator[Episode]:
     for start in range(0, len(seeds), batch):
         chunk = seeds[start : start + batch]
-        core = Episodes(env_id, len(chunk), **keywords | {"max_steps": None})
+        core = Episodes(env_id, len(chunk), max_steps=None, **keywords)
         core.seed(chunk)
         core.reset(rows := core.rows)
         scorer, state, first = Scorer(core.task, core.size), None, True

@@ -126,5 +126,5 @@ def bloch_vectors(state: np.ndarray) -> np.ndarray:
     for qubit in range(n):
         zero, one = state.reshape(-1, 2, 2**qubit).transpose(1, 0, 2).reshape(2, -1)
         cross = 2 * np.vdot(zero, one)
-        vectors[qubit] = cross.real, cross.imag, (np.vdot(zero, zero) - np.vdot(one, one)).real
+        vectors[qubit] = cross.real, cross.imag, np.vdot(zero - one, zero + one).real
     return vectors

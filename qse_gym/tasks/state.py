@@ -88,7 +88,8 @@ class StateTask(Task):
         if grid and device != "cpu":
             raise ValueError(f"control='gates' runs on device='cpu', not {device!r}.")
         gates = Circuit(n_qubits, ()) if grid else _ansatz(ansatz, n_qubits, depth, preparation)
-        self.simulator: Any = grid or Simulator(gates, device=device)
+        simulator: Any = grid or Simulator(gates, device=device)
+        self.simulator: Simulator = simulator  # A grid stands in for one.
         name = "gates" if grid else ansatz if isinstance(ansatz, str) else "custom"
         self.model = StateModel(name, gates, self.simulator, readout, law, spread)
         start = np.zeros(self.simulator.n_angles)

@@ -63,8 +63,8 @@ def train(
     folder of a like policy whose weights training begins from.
     """
     recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
-    flags = ("--steps", str(recipe.steps), "--seed", str(recipe.seed))
-    flags += tuple(teaching := list(teacher.flags if teacher else ()))  # type: ignore[assignment]
+    teaching = list(teacher.flags if teacher else ())
+    flags = ("--steps", str(recipe.steps), "--seed", str(recipe.seed), *teaching)
     command = training_command(algorithm, recipe.env_id, keywords, options, *flags)
     record = _starting_record(recipe, command, teaching, out := Path(out))
     # Training draws from a branch of the seed that no evaluation uses.
@@ -75,9 +75,8 @@ def train(
         run.envs.seed(episode_seeds(env_seed, run.envs.num_envs))
         if start:
             run.network.load_state_dict(checkpoint.read_tensors(Path(start, WEIGHTS))[0])
-        run.learn(
-            tensorboard, callback, teacher and teacher.attach(recipe, run.envs, run.network, out)
-        )
+        lessons = teacher.attach(recipe, run.envs, run.network, out) if teacher else None
+        run.learn(tensorboard, callback, lessons)
     return StoredPolicy(out)
 
 
@@ -110,16 +109,16 @@ def _isolated(torch_seed: int, numpy_seed: int) -> Iterator[None]:
 
     These networks are too small to gain from threads.
     """
-    threads, legacy = torch.get_num_threads(), np.random.get_bit_generator()
+    threads, legacy = torch.get_num_threads(), np.random.mtrand.get_bit_generator()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(torch_seed)
-        np.random.set_bit_generator(np.random.PCG64(numpy_seed))
+        np.random.mtrand.set_bit_generator(np.random.PCG64(numpy_seed))
         torch.set_num_threads(1)
         try:
             yield
         finally:
             torch.set_num_threads(threads)
-            np.random.set_bit_generator(legacy)
+            np.random.mtrand.set_bit_generator(legacy)
 
 
 class _Run(BaseCallback):
@@ -192,12 +191,16 @@ class _Run(BaseCallback):
 
     def _add_point(self) -> None:
         envs, record = self.envs, self._record()
-        if envs.errors:
+        if envs.final_errors:
             spent = record["steps_done"], record["shots"], round(record["seconds"], 2)
-            scores = len(envs.errors), float(np.mean(envs.returns)), float(np.median(envs.errors))
+            scores = (
+                len(envs.final_errors),
+                float(np.mean(envs.returns)),
+                float(np.median(envs.final_errors)),
+            )
             self.curve.append(dict(zip(COLUMNS, spent + scores, strict=True)))
             self.learner.logger.record("rollout/median_error", scores[-1])
-            envs.errors, envs.returns = [], []
+            envs.final_errors, envs.returns = [], []
 
     def _on_step(self) -> bool:
         if self.progress:

@@ -24,7 +24,7 @@ class TrainingEnv(QSEVecEnv):
         super().__init__(env_id, n_envs, step_info=False, **keywords)
         self.check_runs = checks.whole("check_runs", check_runs, 0, 10**4)
         self.seconds = 0.0
-        self.errors: list[float] = []  # Of finished episodes, for the learning curve only.
+        self.final_errors: list[float] = []  # Of finished episodes, for the learning curve only.
         self.returns: list[float] = []
         self._shots = 0
         self._checker = Meter(self.num_envs, ENDLESS)
@@ -41,7 +41,7 @@ class TrainingEnv(QSEVecEnv):
         start = time.process_time()
         observations, rewards, done, infos = super().step_wait()
         for row in np.flatnonzero(done):
-            self.errors.append(infos[row][self.core.task.metric])
+            self.final_errors.append(infos[row][self.core.task.metric])
             self.returns.append(infos[row]["episode"]["r"])
         self.seconds += time.process_time() - start
         return observations, rewards, done, infos

@@ -159,7 +159,8 @@ def _trainings(
         shape = recipe.shape(home)
     if "max_steps" in given:
         raise ValueError("max_steps belongs in train: an evaluation spends all the shots.")
-    brief = Episodes(env_id, 1, **given | {"control": shape.control}).brief
+    full: dict[str, Any] = given | {"control": shape.control}
+    brief = Episodes(env_id, 1, **full).brief
     if brief.kind != home.kind or (shape.dense and brief.n_angles != home.n_angles):
         raise ValueError(f"train: a policy from that {recipe.env_id} does not fit this task.")
     for key, value in (("control", shape.control), ("runs_per_step", home.runs)):

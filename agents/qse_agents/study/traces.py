@@ -95,7 +95,7 @@ def _trace_optimiser(task: Any, agent: Agent, seed: int) -> list[Point]:
 def _trace_policy(
     env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: Mapping[str, Any]
 ) -> list[list[Point]]:
-    core = Episodes(env_id, len(seeds), **dict(keywords, max_steps=None))
+    core = Episodes(env_id, len(seeds), max_steps=None, **keywords)
     core.seed(seeds)
     core.reset(rows := core.rows)
     task: Any = core.task

@@ -157,13 +157,13 @@ def test_a_failing_agent_stops_no_other_and_an_edit_makes_new_jobs(tmp_path, mon
 @pytest.mark.parametrize("name", ["quick", "branches"])
 def test_the_shipped_studies_give_both_branches_the_same_tasks(name):
     plan = make_plan(tomllib.loads((STUDIES / f"{name}.toml").read_text("utf-8")))
-    tasks = {"es": set(), "transformer": set()}
+    tasks = {"es": set(), "policy": set()}
     for job in plan.jobs:
-        arguments = dict(job.arguments)
+        arguments = dict(job.arguments) | ({"agent": "policy"} if job.needs else {})
         if arguments.get("agent") in tasks:
             del arguments["options"]
             tasks[arguments.pop("agent")].add(json.dumps(arguments))
-    assert tasks["es"] == tasks["transformer"] != set()
+    assert tasks["es"] == tasks["policy"] != set()
 
 
 def test_both_branches_fill_all_four_panels(tmp_path):

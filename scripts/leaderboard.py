@@ -36,7 +36,7 @@ ENTRANTS = {
     "mle, bitstrings": ("mle", {"readout": "bitstring"}),
 }
 SIZES = (3, 4, 5)
-GRID = list(itertools.product((0.03, 0.06, 0.12, 0.25, 0.5), (1, 2, 4, 8, 16)))  # (radius, η)
+GRID = list(itertools.product((0.03, 0.06, 0.12, 0.25, 0.5), (0.5, 1, 2, 4, 8, 16)))  # (radius, η)
 
 
 class Fixed:
@@ -82,10 +82,14 @@ def short(number: float) -> str:
     return np.format_float_scientific(number, 1, unique=False, exp_digits=1).replace("e+0", "")
 
 
+def median(result: dict) -> float:
+    return float(np.median(result["errors"]))
+
+
 def cell(result: dict) -> str:
     errors = np.array(result["errors"])
     low, high = bootstrap_interval(errors)
-    return f"**{short(np.median(errors))}** ({short(low)} to {short(high)})"
+    return f"**{short(median(result))}** ({short(low)} to {short(high)})"
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -101,7 +105,7 @@ def zoo_tables(store: Store, workers: int | None) -> list[str]:
     results, tables = values(jobs, store, workers), []
     for bitstrings in (False, True):
         labels = [label for label in ENTRANTS if results[label, "GHZ"]["bitstrings"] == bitstrings]
-        labels.sort(key=lambda label: np.median(results[label, "GHZ"]["errors"]))
+        labels.sort(key=lambda label: median(results[label, "GHZ"]))
         rows = [["*limit on the mean*", *(short(results[labels[0], t]["limit"]) for t in TASKS)]]
         rows += [[f"`{label}`", *(cell(results[label, t]) for t in TASKS)] for label in labels]
         tables.append(table(["Agent", *TASKS], rows))
@@ -111,12 +115,13 @@ def zoo_tables(store: Store, workers: int | None) -> list[str]:
 def rl_es_table(store: Store, workers: int | None) -> str:
     trials = {(p, n): haar(p, n, seed=TUNING_SEED, count=6) for p in GRID for n in SIZES}
     tuned = values(trials, store, workers)
-    best = {n: min(GRID, key=lambda p: np.median(tuned[p, n]["errors"])) for n in SIZES}
-    jobs = {(name, n): haar(name, n) for name in ("rl-es", "es") for n in SIZES}
-    results = values(jobs | {("fixed", n): haar(best[n], n) for n in SIZES}, store, workers)
+    finalists = {n: sorted(GRID, key=lambda p: median(tuned[p, n]))[:3] for n in SIZES}
+    jobs = {(agent, n): haar(agent, n) for n in SIZES for agent in ("rl-es", "es", *finalists[n])}
+    results = values(jobs, store, workers)
+    best = {n: min(finalists[n], key=lambda p: median(results[p, n])) for n in SIZES}
     rows = [["*limit on the mean*", *(short(results["es", n]["limit"]) for n in SIZES)]]
     rows += [[f"`{name}`", *(cell(results[name, n]) for n in SIZES)] for name in ("rl-es", "es")]
-    rows += [["best fixed pair", *(cell(results["fixed", n]) for n in SIZES)]]
+    rows += [["best fixed pair", *(cell(results[best[n], n]) for n in SIZES)]]
     rows += [["its radius, η", *("{}, {}".format(*best[n]) for n in SIZES)]]
     return table(["Agent", *(f"{n} qubits" for n in SIZES)], rows)
 

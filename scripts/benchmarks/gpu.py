@@ -1,9 +1,10 @@
-"""`success_probability` on a GPU beside one CPU thread, in wall-clock seconds a circuit."""
+"""A GPU beside one CPU thread, in wall-clock seconds a circuit, step or kernel matrix."""
 
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import torch
 from qiskit import QuantumCircuit
@@ -11,6 +12,7 @@ from qiskit import QuantumCircuit
 from benchmarks.simulator import DEPTHS, UNTUNED, layers, problem
 from benchmarks.timing import Row, seconds
 from qse_gym.backends.simulator import Simulator
+from qse_gym.kernels import QuantumKernel
 
 BATCHES = {4: 2**20, 8: 2**17, 10: 2**15, 12: 2**13, 16: 2**9, 20: 2**5}
 
@@ -39,6 +41,27 @@ def rows(name: str, circuit: QuantumCircuit, batch: int, every_input: bool) -> I
         yield Row(case, cost / batch, peers, 50 if every_input and n_qubits == 16 else None)
 
 
+def step(n_qubits: int, size: int, device: str) -> Callable[[], object]:
+    envs = gym.make_vec("QSE-GHZ-v0", size, n_qubits=n_qubits, control="angles", device=device)
+    envs.reset(seed=2027)
+    envs.action_space.seed(2027)
+    return partial(envs.step, envs.action_space.sample())
+
+
+def kernel(n_qubits: int, size: int, device: str) -> Callable[[], object]:
+    data = np.random.default_rng(2027).random((size, n_qubits))
+    return partial(QuantumKernel(device=device), data)
+
+
+def faces() -> Iterator[Row]:
+    steps = (4, 64), (4, 4096), (8, 64), (8, 4096), (12, 64), (12, 1024), (16, 64)
+    matrices = (4, 200), (4, 2000), (8, 200), (8, 2000), (12, 2000), (16, 200)
+    for name, build, cases in ("GHZ vector step", step, steps), ("ZZ kernel", kernel, matrices):
+        for n_qubits, size in cases:
+            cpu, gpu = (wall(build(n_qubits, size, device)) for device in ("cpu", "cuda"))
+            yield Row(f"{name}, {n_qubits} qubits, {size:,} rows", gpu, {"one CPU thread": cpu})
+
+
 def run(quick: bool) -> Iterator[Row]:
     if not torch.cuda.is_available():
         raise SystemExit("The gpu section needs a CUDA GPU.")
@@ -51,3 +74,4 @@ def run(quick: bool) -> Iterator[Row]:
     for name, build in UNTUNED.items():
         for n_qubits in 8, 16:
             yield from rows(name, build(n_qubits, DEPTHS[n_qubits]), BATCHES[n_qubits], False)
+    yield from faces()

@@ -23,6 +23,7 @@ def save_curve(points: Sequence[Mapping[str, float]], metric: str, title: str, o
     for axes, (key, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
         axes.plot([point["steps"] for point in points], [point[key] for point in points], ".-")
         axes.set(xlabel="steps", ylabel=label)
+        axes.ticklabel_format(axis="x", scilimits=(0, 4))  # Longer labels would overlap.
         axes.grid(alpha=0.3)
     if any(point["median_error"] > 0 for point in points):
         figure.axes[0].set_yscale("log")

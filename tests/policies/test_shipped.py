@@ -48,6 +48,11 @@ def test_a_policy_drives_a_lab_like_any_agent():
     assert referee.score().error < 1e-2
 
 
+def test_a_shipped_policy_takes_the_keywords_of_its_control():
+    result = evaluate("QSE-GHZ-v0", "rl-es", episodes=1, shots=2000, population=8)
+    assert (result.keywords["control"], result.keywords["population"]) == ("es", 8)
+
+
 def test_a_misfit_prints_the_training_command():
     with pytest.raises(ValueError, match="qse train ppo QSE-GHZ-v0 --set runs_per_step=1"):
         evaluate("QSE-GHZ-v0", "ppo", runs_per_step=1)

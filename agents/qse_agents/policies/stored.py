@@ -16,7 +16,7 @@ from qse_agents.policies.network import Network
 from qse_agents.policies.player import Player
 from qse_agents.policies.recipe import Recipe, training_command
 from qse_agents.storage import PathLike, read_record, write_record
-from qse_agents.zoo import PRESETS
+from qse_agents.zoo import PRESETS, preset
 from qse_gym.tasks.base import Brief
 
 RECORD, WEIGHTS = "policy.json", "policy.safetensors"
@@ -116,7 +116,8 @@ class ShippedPolicy(PolicyAgent):
     def __init__(self, algorithm: str, kind: str) -> None:
         everything = map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{algorithm}.*")))
         self.algorithm = algorithm
-        self.env_keywords = {"control": "gates"} if algorithm == "maskable-ppo" else {}
+        control = preset(f"train/{algorithm}", kind).get("keywords", {}).get("control")
+        self.env_keywords = {"control": control} if control else {}
         self.policies = [policy for policy in everything if policy.task["kind"] == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
@@ -124,8 +125,9 @@ class ShippedPolicy(PolicyAgent):
         for policy in sorted(self.policies, key=lambda p: p.env_keywords["control"] != control):
             if not (reason := policy.misfit(brief, {**policy.env_keywords, **keywords})):
                 return policy.fitted(env_id, brief, keywords)
-            reasons.append(reason)
-        reason = reasons[0] if reasons else f"none is shipped for {brief.kind} tasks"
+            if not reasons or policy.env_keywords["control"] == control:
+                reasons.append(reason)
+        reason = "; as for another, ".join(reasons) or f"none is shipped for {brief.kind} tasks"
         raise _refusal(self.algorithm, reason, env_id, keywords)
 
 

@@ -34,7 +34,6 @@ class RebuiltDevice:
         if probes.shape[1] != 1:
             raise ValueError("A backend measures built circuits one at a time.")
         for i, row in enumerate(rows.tolist()):
-            self.device.ansatz = self.grid.circuit(probes[i]).inverse().to_qiskit()
-            self.device._programs.clear()
+            self.device.set_ansatz(self.grid.circuit(probes[i]).inverse())
             self.device.reset(rows[i : i + 1], np.zeros(0, np.uint64), self._turns[row])
         return probes[..., :0]

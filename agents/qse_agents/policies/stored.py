@@ -121,7 +121,8 @@ class ShippedPolicy(PolicyAgent):
         self.policies = [policy for policy in everything if policy.task["kind"] == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
-        reasons, control = [], keywords.get("control", "guided")
+        reasons: list[str] = []
+        control = keywords.get("control", "guided")
         for policy in sorted(self.policies, key=lambda p: p.env_keywords["control"] != control):
             if not (reason := policy.misfit(brief, {**policy.env_keywords, **keywords})):
                 return policy.fitted(env_id, brief, keywords)

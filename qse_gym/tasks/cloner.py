@@ -10,8 +10,8 @@ from numba import njit
 
 from qse_gym import checks
 from qse_gym.physics import cloner
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.photonic import Faults, Schedule, plate_angles, probe_harmonics
+from qse_gym.tasks.base import Brief, Meter, Readings
+from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, plate_angles, probe_harmonics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +35,7 @@ class ClonerModel:
     schedule: Schedule
 
 
-class ClonerTask(Task):
+class ClonerTask(PlateTask):
     """Set the wave plates φ, θ and, with `n_angles=3`, the ancilla's ω, to clone well.
 
     An evaluation draws a fresh signal phase η and sends `pairs_per_evaluation` photon pairs. All
@@ -83,12 +83,9 @@ class ClonerTask(Task):
         self.model = ClonerModel(measurement, asymmetry, schedule)
         start = np.radians(START_DEG[:d])
         self.brief = Brief("cloner", start, schedule.shots, schedule.runs, 0.6, 0.25, self.model)
-        self.faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
+        faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
+        super().__init__(size, faults)
         self.goal = cloner.ideal_fidelities(asymmetry)
-        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
-
-    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
-        self.targets[rows] = self.faults.draw(rows, streams)
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
@@ -98,9 +95,6 @@ class ClonerTask(Task):
         fidelities, cost, score = _scored(counts, self.model.asymmetry)
         extra = {"measured_fidelities": fidelities, "measured_cost": cost}
         return Readings(counts @ self._shown, shots, score, complete, extra)
-
-    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return self.report(rows, angles)[self.metric]
 
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         fidelities = cloner.mean_fidelities(plate_angles(angles), self.targets[rows])

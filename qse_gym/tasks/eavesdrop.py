@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.physics import cloner
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.photonic import Faults, Schedule, probe_harmonics
+from qse_gym.tasks.base import Brief, Meter, Readings
+from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, probe_harmonics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ class LineModel:
     schedule: Schedule
 
 
-class EavesdropTask(Task):
+class EavesdropTask(PlateTask):
     """Set a misaligned cloner so that Eve learns the most while Alice and Bob carry on.
 
     An evaluation is a block of `pairs_per_evaluation` BB84 signals. Bob gets clone 1; Eve measures
@@ -89,12 +89,9 @@ class EavesdropTask(Task):
         self.model = LineModel(bits, checks.real("abort_above", abort_above, 0.001, 0.5), schedule)
         start = np.radians(cloner.OPTIMUM_DEG[:d])
         self.brief = Brief("eavesdrop", start, schedule.shots, schedule.runs, 0.15, 0.1, self.model)
-        self.faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
+        faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
+        super().__init__(size, faults)
         self._allowed = float(information_curve(abort_above))
-        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
-
-    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
-        self.targets[rows] = self.faults.draw(rows, streams)
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
@@ -106,9 +103,6 @@ class EavesdropTask(Task):
         )
         counts, score = _scored(tally, model.test_bits * runs, model.abort_above, self._allowed)
         return Readings(counts, shots, score, complete)
-
-    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return self.report(rows, angles)[self.metric]
 
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         p = self._sifted(rows, angles[:, None])[:, 0, 0]

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 from qse_gym.envs.lab import BudgetSpent, Lab
-from qse_gym.tasks.base import Readings
 
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
 _SMOOTHING = 0.3  # The weight of one round in the measured loss.
@@ -30,9 +30,11 @@ class Paced:
         checks.real("averaging", self.averaging, 0, 1)
 
 
-def guarded_scores(readings: Readings, runs: int) -> np.ndarray:
-    """A probe that was cut scores as if its missing runs had failed at once."""
-    return readings.score * np.maximum(readings.complete, 1 / runs)
+@njit(cache=True)
+def guarded_scores(score: np.ndarray, complete: np.ndarray, runs: int) -> tuple[np.ndarray, float]:
+    """The scores and their mean. A probe that was cut scores as if its missing runs had failed."""
+    scores = score * np.maximum(complete, 1 / runs)
+    return scores, scores.mean()
 
 
 class Pace:
@@ -54,13 +56,13 @@ class Pace:
             wanted = round(options.growth * lab.shots_used / each)
             self.runs = max(self._least, min(wanted, MAX_RUNS // self.size))
             cap = options.patience * self.runs * each / self.size
-        readings = lab.measure(probes, self.runs, math.ceil(cap))
+        before, readings = lab.shots_used, lab.measure(probes, self.runs, math.ceil(cap))
         if not lab.shots_left and readings.complete[-1] < 1:
             raise BudgetSpent("The shots ran out within a round.")
-        scores = guarded_scores(readings, self.runs)
-        self.rounds, self._spent = self.rounds + 1, int(readings.shots.sum())
+        scores, mean = guarded_scores(readings.score, readings.complete, self.runs)
+        self.rounds, self._spent = self.rounds + 1, lab.shots_used - before
         weight = max(_SMOOTHING, 1 / self.rounds)
-        self.loss = self.loss ** (1 - weight) / (1 + float(scores.mean())) ** weight
+        self.loss = self.loss ** (1 - weight) / (1 + mean) ** weight
         return scores
 
     def submit(self, centre: np.ndarray) -> None:

@@ -12,8 +12,8 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.backends.angles import derive
 from qse_gym.backends.cpu_kernel import run
-from qse_gym.backends.cpu_plan import plan
-from qse_gym.backends.inputs import BAD_ANGLES, MESSAGES, as_array
+from qse_gym.backends.cpu_plan import Plan, plan
+from qse_gym.backends.inputs import BAD_ANGLES, MESSAGES, all_finite, as_array
 from qse_gym.backends.program import Program
 
 _THREAD_SECONDS = 1e-3  # The least work for a thread. Starting one takes a tenth of this.
@@ -44,26 +44,21 @@ class CpuEngine:
         if self._program.steps:
             angles = self._values(angles)
         rows = _NO_ROWS if rows is None else rows
-        if batch * seconds < _THREAD_SECONDS:
-            result = np.empty(batch)
-            fault = run(
-                code, numbers, start, states, rows, angles, result, _NO_STATES, 0, batch, check
+        if batch * seconds >= _THREAD_SECONDS:
+            checks.require_memory(
+                8 * batch + 16 * self._size * _threads(batch, seconds), "This batch"
             )
-            if fault:
-                raise ValueError(MESSAGES[fault])
-            return result
-        threads = _threads(batch, seconds)
-        checks.require_memory(8 * batch + 16 * self._size * threads, "This batch")
         result = np.empty(batch)
-        arrays = code, numbers, start, states, rows, angles, result, _NO_STATES
-        _share(arrays, batch, threads, check)
+        _run(
+            (code, numbers, start, states, rows, angles, result, _NO_STATES), batch, seconds, check
+        )
         return result
 
     def evolve(self, states: Any, angles: Any, batch: int, inverse: bool) -> np.ndarray:
         if states is None:
             job = self._backward if inverse else self._forward
         else:
-            job = self._general._replace(start=states)
+            job = _Job(*self._general, states)
         return self._evolve(job, self._values(angles) if self._program.steps else angles, batch)
 
     @cached_property
@@ -75,8 +70,8 @@ class CpuEngine:
         return self._from_zero(self._program)
 
     @cached_property
-    def _general(self) -> _Job:
-        return _Job(*plan(self._program, self._size - 1), _NO_STATES)
+    def _general(self) -> Plan:
+        return plan(self._program, self._size - 1)
 
     def _from_zero(self, program: Program) -> _Job:
         head, rest, active = program.from_zero()
@@ -88,15 +83,16 @@ class CpuEngine:
     def _evolve(self, job: _Job, values: np.ndarray, batch: int) -> np.ndarray:
         checks.require_memory(16 * self._size * batch, f"A batch of {batch:,} states")
         result = np.empty((batch, self._size), complex)
-        arrays = job.code, job.numbers, job.start, _NO_STATES, _NO_ROWS, values
-        _share((*arrays, _NO_PROBABILITIES, result), batch, _threads(batch, job.seconds), True)
+        code, numbers, seconds, start = job
+        arrays = code, numbers, start, _NO_STATES, _NO_ROWS, values, _NO_PROBABILITIES, result
+        _run(arrays, batch, seconds, True)
         return result
 
     def _values(self, angles: np.ndarray) -> np.ndarray:
         """The angles, followed by the columns that expressions derive from them."""
         program = self._program
         checks.require_memory(32 * program.width * len(angles), "This batch")
-        if not np.isfinite(angles).all():
+        if not all_finite(angles):
             raise ValueError(MESSAGES[BAD_ANGLES])
         values = np.empty((program.width, len(angles)))
         values[: program.n_angles] = angles.T
@@ -110,17 +106,21 @@ def _threads(batch: int, seconds: float) -> int:
     return max(1, min(limit, batch, int(batch * seconds / _THREAD_SECONDS)))
 
 
-def _share(arrays: tuple[np.ndarray, ...], batch: int, threads: int, check: bool) -> None:
+def _run(arrays: tuple[np.ndarray, ...], batch: int, seconds: float, check: bool) -> None:
+    if batch * seconds < 2 * _THREAD_SECONDS or (threads := _threads(batch, seconds)) == 1:
+        fault = run(*arrays, 0, batch, check) if batch else 0
+    else:
+        fault = _share(arrays, batch, threads, check)
+    if fault:
+        raise ValueError(MESSAGES[fault])
+
+
+def _share(arrays: tuple[np.ndarray, ...], batch: int, threads: int, check: bool) -> int:
     """Run the kernel on an equal share of the batch in each thread, this one included."""
 
     def work(part: int) -> int:
         return run(*arrays, batch * part // threads, batch * (part + 1) // threads, check)
 
-    if threads == 1:
-        fault = work(0) if batch else 0
-    else:
-        with ThreadPoolExecutor(threads - 1) as pool:
-            others = pool.map(work, range(1, threads))
-            fault = max(work(0), *others)
-    if fault:
-        raise ValueError(MESSAGES[fault])
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = pool.map(work, range(1, threads))
+        return max(work(0), *others)

@@ -1,8 +1,10 @@
 """What backends accept. Compiled code reports a fault in its input as a number."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 
@@ -14,6 +16,14 @@ MESSAGES = {
     BAD_ANGLES: "angles must be finite, but they hold NaN or infinity.",
     BAD_SHAPES: "overlap needs states[S, 2^n], rows[B] between 0 and S - 1, and angles[B, d].",
 }
+
+
+@njit(cache=True)
+def all_finite(values: np.ndarray) -> bool:
+    finite = True
+    for value in values.flat:
+        finite &= math.isfinite(value)
+    return finite
 
 
 def as_array(name: str, given: Any, dtype: np.dtype) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The one batched episode loop behind `gym.Env`, Gymnasium's `VectorEnv` and SB3's `VecEnv`."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.backends.inputs import all_finite
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.experiment import Experiment, make_task, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
@@ -98,7 +98,7 @@ class Episodes:
         if actions.shape != shape:
             raise ValueError(f"Expected an action of shape {shape}, got {actions.shape}.")
         actions = actions.reshape(self.size, -1)
-        if not _finite(actions):
+        if not all_finite(actions):
             raise ValueError("The action holds NaN or infinity.")
         return actions
 
@@ -125,14 +125,6 @@ class Episodes:
     def report(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The true scores of the rows' estimates: for an episode's last step only."""
         return self.task.report(rows, self.control.estimate[rows])
-
-
-@njit(cache=True)
-def _finite(actions: np.ndarray) -> bool:
-    finite = True
-    for value in actions.flat:
-        finite &= math.isfinite(value)
-    return finite
 
 
 @njit(cache=True)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.backends.inputs import all_finite
 from qse_gym.envs.experiment import Experiment, make_task
 from qse_gym.envs.scores import Episode, Scorer
 from qse_gym.physics.counts import ENDLESS
@@ -85,12 +86,12 @@ class Lab:
         if angles.ndim != ndim or angles.shape[-1] != d or not angles.size:
             shape = f"(k, {d})" if ndim == 2 else f"({d},)"
             raise ValueError(f"Expected angles of shape {shape}, got {angles.shape}.")
-        if not np.isfinite(angles).all():
+        if not all_finite(angles):
             raise ValueError("The angles hold NaN or infinity.")
         return angles
 
     def _charged(self, readings: Readings) -> Readings:
-        self.shots_used += int(readings.shots.sum())
+        self.shots_used += sum(readings.shots.tolist())
         return readings
 
 

@@ -9,7 +9,7 @@ import torch
 from scipy import linalg, optimize, stats
 
 from qse_agents import make_agent
-from qse_agents.evolution import bridge
+from qse_agents.evolution.adaptation import CovarianceAdaptation
 from qse_agents.evolution.jko import entropy_step, proximal_step
 from qse_agents.evolution.ranks import by_rank, centred_ranks, utilities
 from qse_agents.evolution.sampling import mirrored_normals
@@ -112,7 +112,7 @@ def test_cmaes_without_ties_is_evotorchs():
     same = np.random.default_rng(1)
     problem.make_gaussian = lambda num_solutions: torch.tensor(same.standard_normal((8, 4)))
     stock = CMAES(problem, center_init=np.zeros(4), stdev_init=0.5, popsize=8)
-    ours = bridge.CovarianceAdaptation(np.zeros(4), 0.5, 8, np.random.default_rng(1), False)
+    ours = CovarianceAdaptation(np.zeros(4), 0.5, 8, np.random.default_rng(1), False)
     for _ in range(15):
         stock.step()
         ours.tell(score(torch.tensor(ours.ask())).numpy())

@@ -39,7 +39,8 @@ class SSML:
         reach = self.gain * brief.width / math.sqrt(d)
         angles, record, misses = brief.start, 0.0, 0
         while lab.shots_left:
-            score = float(guarded_scores(lab.measure(angles, runs), runs)[0])
+            readings = lab.measure(angles, runs)
+            _, score = guarded_scores(readings.score, readings.complete, runs)
             misses += 1
             if score > record:
                 record, misses = score, 0

@@ -32,7 +32,7 @@ class CMAES(Banded):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import CovarianceAdaptation
+        from qse_agents.evolution.adaptation import CovarianceAdaptation
 
         search = CovarianceAdaptation(
             centre,

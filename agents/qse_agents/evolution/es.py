@@ -37,7 +37,7 @@ class ES(Banded):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import Gaussian
+        from qse_agents.evolution.gaussians import Gaussian
 
         search = Gaussian(centre, sigma, pace.size, rng)
 

@@ -51,7 +51,7 @@ class JKO(ES):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import FullGaussian
+        from qse_agents.evolution.gaussians import FullGaussian
 
         search = FullGaussian(centre, sigma, pace.size, rng)
         d = len(centre)

@@ -25,7 +25,7 @@ class LiteralES(Strategy):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import UnpairedGaussian
+        from qse_agents.evolution.gaussians import UnpairedGaussian
 
         search = UnpairedGaussian(centre, sigma, pace.size, rng)
 

@@ -30,7 +30,7 @@ class PGPE(Banded):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import Gaussian, Momentum
+        from qse_agents.evolution.gaussians import Gaussian, Momentum
 
         search = Gaussian(centre, sigma, pace.size, rng)
         momentum = Momentum(len(centre), self.momentum)

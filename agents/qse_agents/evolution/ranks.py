@@ -3,14 +3,25 @@
 import math
 
 import numpy as np
+from numba import njit
 
 
+@njit(cache=True)
+def differ(scores: np.ndarray) -> bool:
+    return scores.min() < scores.max()
+
+
+@njit(cache=True)
 def by_rank(scores: np.ndarray, table: np.ndarray) -> np.ndarray:
     """`table[0]` for the best score, and so on down. Ties share the mean of their entries."""
-    ordered = np.sort(-scores)
-    first, last = ordered.searchsorted(-scores, "left"), ordered.searchsorted(-scores, "right")
-    totals = np.concatenate(([0.0], table.cumsum()))
-    return (totals[last] - totals[first]) / (last - first)
+    order, weights, first = np.argsort(-scores), np.empty(len(scores)), 0
+    for end in range(1, len(order) + 1):
+        if end == len(order) or scores[order[end]] != scores[order[first]]:
+            shared = table[first:end].mean()
+            for place in range(first, end):
+                weights[order[place]] = shared
+            first = end
+    return weights
 
 
 def centred_ranks(scores: np.ndarray) -> np.ndarray:
@@ -25,6 +36,7 @@ def utilities(scores: np.ndarray) -> np.ndarray:
     return by_rank(scores, table / table.sum() - 1 / size)
 
 
+@njit(cache=True)
 def normalised(scores: np.ndarray) -> np.ndarray:
     """(C - C̄) / √(C̄·(C̄ + 1)): in units of the standard deviation of one geometric count."""
     mean = scores.mean()

@@ -26,7 +26,7 @@ class SNES(Banded):
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        from qse_agents.evolution.bridge import NaturalGaussian
+        from qse_agents.evolution.gaussians import NaturalGaussian
 
         search = NaturalGaussian(centre, sigma, pace.size, rng)
         d = len(centre)

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from qse_agents.evolution.ranks import differ
 from qse_agents.pace import Pace, Paced
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
@@ -87,10 +88,10 @@ class Strategy(Paced, ABC):
         size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
         numbers = d * (3 * size + 12) * d if self.full_covariance else 8 * size * d
         checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
-        from qse_agents.evolution import bridge
+        from qse_agents.threads import one_thread
 
         pace, unit = Pace(self, lab, size), brief.width / math.sqrt(d)  # σ at radius 1.
-        with bridge.one_thread():
+        with one_thread():
             search, update = self.begin(pace, brief.start, self.radius * unit, rng)
             while lab.shots_left:
                 probes = search.ask()
@@ -99,9 +100,9 @@ class Strategy(Paced, ABC):
                     seen = search.centre, search.sigma, search.covariance, probes, scores
                     copies = (None if array is None else array.copy() for array in seen)
                     self.observer(Generation._make([*copies, pace.runs, lab.shots_used]))
-                if scores.min() < scores.max():  # Equal scores point nowhere.
+                if differ(scores):  # Equal scores point nowhere.
                     update(scores)
-                radius = float(np.linalg.norm(search.sigma)) / brief.width
+                radius = math.hypot(*search.sigma.tolist()) / brief.width
                 wanted = self.next_radius(radius, pace)
                 if pace.rounds % _CHECK_EVERY == 0 and _is_flat(search):
                     search, update = self.begin(pace, search.centre, wanted * unit, rng)

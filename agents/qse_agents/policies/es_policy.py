@@ -1,6 +1,5 @@
 """Evolution strategies over a policy network's weights, on the vector env that PPO uses."""
 
-import os
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from stable_baselines3.common.callbacks import CallbackList
 from torch.func import functional_call, vmap
 
+from qse_agents.evolution.bridge import distributions
 from qse_agents.policies.network import Network
 from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.training_env import TrainingEnv
@@ -38,16 +38,13 @@ class WeightSearch:
         self.logger = logger
 
     def learn(self, steps: int, callbacks: list[Any], reset_num_timesteps: bool) -> None:
-        os.environ.setdefault("EVOTORCH_VERBOSE_LEVEL", "0")
-        from evotorch.distributions import SymmetricSeparableGaussian
-
         callback, end = CallbackList(callbacks), self.num_timesteps + steps
         callback.init_callback(self)  # type: ignore[arg-type]
         weights, options = list(self.weights.values()), self.options
         while self.num_timesteps < end:
             centre = torch.nn.utils.parameters_to_vector(weights).detach()
             sigma = torch.full_like(centre, options["sigma"])
-            search = SymmetricSeparableGaussian({"mu": centre, "sigma": sigma})
+            search = distributions.SymmetricSeparableGaussian({"mu": centre, "sigma": sigma})
             members = search.sample(options["popsize"])
             fitness = self._play(members, callback)
             ascent = search.compute_gradients(

@@ -20,6 +20,7 @@ from qse_agents.policies.recipe import Recipe, describe, training_command
 from qse_agents.policies.stored import RECORD, WEIGHTS, StoredPolicy, save_policy
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import PathLike, fresh_folder
+from qse_agents.threads import one_thread
 from qse_gym import checks
 from qse_gym.physics.streams import episode_seeds
 
@@ -105,19 +106,14 @@ def _starting_record(
 
 @contextmanager
 def _isolated(torch_seed: int, numpy_seed: int) -> Iterator[None]:
-    """Seed the global generators that SB3 draws from, on one thread; then put all back.
-
-    These networks are too small to gain from threads.
-    """
-    threads, legacy = torch.get_num_threads(), np.random.mtrand.get_bit_generator()
-    with torch.random.fork_rng(devices=[]):
+    """Seed the global generators that SB3 draws from, on one thread; then put all back."""
+    legacy = np.random.mtrand.get_bit_generator()
+    with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(torch_seed)
         np.random.mtrand.set_bit_generator(np.random.PCG64(numpy_seed))
-        torch.set_num_threads(1)
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
             np.random.mtrand.set_bit_generator(legacy)
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from qse_gym.envs.lab import Referee as Referee
     from qse_gym.physics.bounds import infidelity_limit as infidelity_limit
     from qse_gym.physics.cloner import cloner_coincidences as cloner_coincidences
-    from qse_gym.physics.phase import quantum_fisher_information as quantum_fisher_information
+    from qse_gym.physics.fisher import quantum_fisher_information as quantum_fisher_information
 
 catalog.register()
 
@@ -21,11 +21,16 @@ _LAZY = {  # These load Numba, which a program that only lists ids should not wa
     "Simulator": "qse_gym.backends.simulator",
     "cloner_coincidences": "qse_gym.physics.cloner",
     "infidelity_limit": "qse_gym.physics.bounds",
-    "quantum_fisher_information": "qse_gym.physics.phase",
+    "quantum_fisher_information": "qse_gym.physics.fisher",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'qse_gym' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    globals()[name] = value = getattr(import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

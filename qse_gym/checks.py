@@ -48,6 +48,11 @@ def options_of(cls: type) -> list[str]:
     return [name for init in inits for name in inspect.getfullargspec(init).kwonlyargs]
 
 
+def options_among(keywords: Mapping[str, T], cls: type) -> dict[str, T]:
+    """Those of `keywords` that are options of `cls`."""
+    return {key: keywords[key] for key in options_of(cls) if key in keywords}
+
+
 def require_keywords(given: Iterable[str], known: Iterable[str], what: str = "keyword") -> None:
     """Refuse the first of `given` that is not among `known`."""
     known = sorted(set(known))
@@ -85,6 +90,14 @@ def qubit_count(value: object, low: int = 1) -> int:
     if n_qubits > MAX_QUBITS:
         raise ValueError(f"{n_qubits} qubits is past the limit of {MAX_QUBITS} qubits.")
     return n_qubits
+
+
+def shot_count(value: object) -> int:
+    return whole("shots", value, 1, MAX_SHOTS)
+
+
+def run_count(value: object) -> int:
+    return whole("runs_per_step", value, 1, 10**6)
 
 
 def require_memory(n_bytes: float, what: str) -> None:

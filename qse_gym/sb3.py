@@ -9,13 +9,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from qse_gym import checks
-from qse_gym.envs.core import Episodes, Seed
-from qse_gym.envs.render import RENDER_METADATA, make_viewer
-from qse_gym.envs.single import SideDoor, plain
+from qse_gym.envs.core import Seed
+from qse_gym.envs.face import Face, plain
+from qse_gym.envs.render import RENDER_METADATA
 from qse_gym.physics.streams import episode_seeds
 
 
-class QSEVecEnv(SideDoor, VecEnv):
+class QSEVecEnv(Face, VecEnv):
     """One batch that resets in the same step and reports episodes as SB3's `Monitor` does.
 
     With `step_info=False`, only an episode's last step has an `info`, which speeds up training.
@@ -29,8 +29,7 @@ class QSEVecEnv(SideDoor, VecEnv):
         step_info: bool = True,
         **keywords: Any,
     ) -> None:
-        self.core = Episodes(env_id, n_envs, **keywords)
-        self.render_mode, self._viewer = render_mode, make_viewer(render_mode, self.core)
+        super().__init__(env_id, n_envs, render_mode, **keywords)
         control = self.core.control
         VecEnv.__init__(self, self.core.size, control.observation_space, control.action_space)
         self.metadata, self.step_info = dict(RENDER_METADATA), step_info
@@ -59,20 +58,18 @@ class QSEVecEnv(SideDoor, VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         core = self.core
         step = core.step(core.rows, self._actions)
-        if self._viewer:
-            self._viewer.record(step.readings.counts[0])
         self._returns += step.reward
-        done, public = step.terminated | step.truncated, core.info(core.rows, step)
+        done = step.terminated | step.truncated
+        public = core.info(core.rows, step) if self.step_info or step.any_done else {}
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        if self.step_info:
-            for key, values in public.items():
-                column = values.tolist() if values.ndim == 1 else values
-                for info, value in zip(infos, column, strict=True):
-                    info[key] = value
+        for key, values in public.items() if self.step_info else ():
+            column = values.tolist() if values.ndim == 1 else values
+            for row, info in enumerate(infos):
+                info[key] = column[row]
         if step.any_done:
             rows = np.flatnonzero(done)
             last = {key: value[rows] for key, value in public.items()} | core.report(rows)
-            for i, row in enumerate(rows):
+            for i, row in enumerate(rows.tolist()):
                 infos[row] = {key: plain(value[i]) for key, value in last.items()} | {
                     "terminal_observation": core.observation[row].copy(),
                     "TimeLimit.truncated": bool(step.truncated[row]),
@@ -84,15 +81,9 @@ class QSEVecEnv(SideDoor, VecEnv):
     def _restart(self, rows: np.ndarray) -> None:
         self.core.reset(rows)
         self._returns[rows] = 0
-        if self._viewer and rows[0] == 0:
-            self._viewer.record(None)
 
     def render(self, mode: str | None = None) -> np.ndarray | None:
-        return self._viewer.frame() if self._viewer else None
-
-    def close(self) -> None:
-        if self._viewer:
-            self._viewer.close()
+        return super().render()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "target":

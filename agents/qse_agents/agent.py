@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from qse_gym.checks import keywords_of, options_of
+from qse_gym.checks import keywords_of, options_among
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.lab import Lab
 from qse_gym.tasks.base import Brief
@@ -65,7 +65,7 @@ class PolicyAgent:
         agent = self.fitted(None, lab.brief, self.env_keywords)
         keywords = agent.env_keywords
         cls: Any = control_class(keywords.get("control", "guided"))
-        own = {key: keywords[key] for key in options_of(cls) if key in keywords}
+        own = options_among(keywords, cls)
         control = cls(lab.brief, 1, rng.integers(2**63, size=1).astype(np.uint64), **own)
         row, state = np.zeros(1, np.int64), None
         control.reset(row)

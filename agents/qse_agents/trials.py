@@ -10,7 +10,7 @@ import numpy as np
 from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.zoo import make_agent
 from qse_gym import checks
-from qse_gym.envs.core import Episodes
+from qse_gym.envs.core import Episodes, Step, Watch
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.envs.scores import Episode, Scorer, checkpoints
@@ -60,7 +60,8 @@ def evaluate(
     task, solver, keywords = prepare(env_id, solver, keywords)
     if isinstance(solver, PolicyAgent):
         n_qubits = getattr(task.brief.model, "n_qubits", 0)
-        played = _play(env_id, solver, seeds, keywords, min(_BATCH, max(1, 2**24 >> n_qubits)))
+        batch = min(_BATCH, max(1, 2**24 >> n_qubits))
+        played = _scored_play(env_id, solver, seeds, keywords, batch)
     else:
         played = optimise(task, solver, seeds)
     results = {}
@@ -98,31 +99,44 @@ def optimise(task: Task, agent: Agent, seeds: Sequence[int]) -> Iterator[Episode
         yield referee.score()
 
 
-def _play(
+def _scored_play(
     env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: dict[str, Any], batch: int
 ) -> Iterator[Episode]:
     for start in range(0, len(seeds), batch):
         chunk = seeds[start : start + batch]
-        core = Episodes(env_id, len(chunk), max_steps=None, **keywords)
-        core.seed(chunk)
-        core.reset(rows := core.rows)
-        scorer, state, first = Scorer(core.task, core.size), None, True
-        actions = np.zeros((core.size, *core.control.action_space.shape))
-        while len(rows):
-            asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
-            masks = core.control.action_masks()[asked] if core.control.masked else None
-            answer, state = agent.act(core.observation[asked], state, first, masks)
-            if np.shape(answer) != actions[asked].shape:
-                raise ValueError(
-                    f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
-                    f"observations; this task needs {actions[asked].shape}."
-                )
-            actions[asked], first = answer, False
-            before = core.control.estimate[rows]
-            step = core.step(rows, core.checked(actions, (core.size,))[rows])
-            scorer.note(rows, before, step.readings.shots, core.meter.used)
-            done = step.terminated | step.truncated
-            for row in rows[done]:
-                used = int(core.meter.used[row])
-                yield scorer.finish(row, chunk[row], core.control.estimate[row], used)
-            rows = rows[~done]
+        core = begun(env_id, chunk, keywords)
+        scorer, before = Scorer(core.task, core.size), core.control.estimate.copy()
+        for rows, step in play(core, agent):
+            scorer.note(rows, before[rows], step.readings.shots, core.meter.used)
+            before[rows] = core.control.estimate[rows]
+            for row in rows[step.terminated]:
+                yield scorer.finish(row, chunk[row], before[row], int(core.meter.used[row]))
+
+
+def begun(env_id: str, seeds: Sequence[int], keywords: Mapping[str, Any]) -> Episodes:
+    """An episode for each seed, with no step cap."""
+    core = Episodes(env_id, len(seeds), max_steps=None, **keywords)
+    core.seed(seeds)
+    core.reset(core.rows)
+    return core
+
+
+def play(
+    core: Episodes, agent: PolicyAgent, watch: Watch | None = None
+) -> Iterator[tuple[np.ndarray, Step]]:
+    """Each step with the rows that took it, until all have spent their shots."""
+    rows, state, first = core.rows, None, True
+    actions = np.zeros((core.size, *core.control.action_space.shape))
+    while len(rows):
+        asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
+        masks = core.control.action_masks()[asked] if core.control.masked else None
+        answer, state = agent.act(core.observation[asked], state, first, masks)
+        if np.shape(answer) != (shape := (len(asked), *actions.shape[1:])):
+            raise ValueError(
+                f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
+                f"observations; this task needs {shape}."
+            )
+        actions[asked], first = answer, False
+        step = core.step(rows, core.checked(actions, (core.size,))[rows], watch)
+        yield rows, step
+        rows = rows[~step.terminated]

@@ -1,40 +1,23 @@
-"""Aer, any `SamplerV2` or any `BackendV2`, behind one call that returns each shot's outcome."""
+"""Any `SamplerV2` or any `BackendV2`, behind one call that returns each shot's outcome."""
 
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit, transpile
+from qiskit import QuantumCircuit
 from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit.providers import BackendV2
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
-from qse_gym import checks
 from qse_gym.backends.sampler_circuits import REGISTER
 from qse_gym.backends.sampler_seeds import fresh_seeds
-
-_PLAIN_GATES = "u p rx ry rz h x y z s sdg t tdg sx cx cy cz cp swap rzz ccx".split()  # noqa: SIM905
-_DENSITY_QUBITS = 10  # Up to here one density matrix is cheaper than a trajectory for each shot.
-
-
-class Program(NamedTuple):
-    """A circuit in the device's own gates, and which of the original's parameters it kept."""
-
-    circuit: QuantumCircuit
-    kept: list[int]
+from qse_gym.backends.transpiled import Transpiled
 
 
 class Sampler:
-    def __init__(self, backend: Any, noise_model: Any = None) -> None:
-        self._own = isinstance(backend, str)
-        if self._own:
-            checks.one_of("backend", backend, ["aer"])
-            options = {} if noise_model is None else {"noise_model": noise_model}
-            self.sampler: Any = AerSampler(options={"backend_options": options})
-        elif noise_model is not None:
-            raise ValueError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
-        elif isinstance(backend, BackendV2):
-            self.sampler = BackendSamplerV2(backend=backend)
+    def __init__(self, backend: Any) -> None:
+        if isinstance(backend, BackendV2):
+            self.sampler: Any = BackendSamplerV2(backend=backend)
         elif callable(getattr(backend, "run", None)) and not isinstance(backend, type):
             self.sampler = backend
         else:
@@ -45,28 +28,14 @@ class Sampler:
         local = AerSampler | BackendSamplerV2 | StatevectorSampler
         self.equal_shots = not any(isinstance(layer, local) for layer in self._layers)
 
-    def compile(self, circuit: QuantumCircuit) -> Program:
+    def compile(self, circuit: QuantumCircuit) -> Transpiled:
         """Transpile `circuit`, whose parameters are one vector, for the device."""
         device = next(filter(None, map(_device, self._layers)), None)
         model = next(filter(None, map(_noise_model, self._layers)), None)
-        target = None if self._own or device is None else device.target
-        if target is not None and circuit.num_qubits > (target.num_qubits or circuit.num_qubits):
-            raise ValueError(
-                f"The state has {circuit.num_qubits} qubits; the device has {target.num_qubits}."
-            )
-        if target is not None and (model is None or target.build_coupling_map() is not None):
-            ready = transpile(circuit, target=target, optimization_level=1, seed_transpiler=0)
-        else:
-            gates = _PLAIN_GATES if model is None else model.basis_gates
-            ready = _translated(circuit, gates)
-            if model is not None:
-                _require_touched(model, ready)
-        if self._own and model is not None and circuit.num_qubits <= _DENSITY_QUBITS:
-            self.sampler.options.run_options["method"] = "density_matrix"
-        return Program(ready, [parameter.index for parameter in ready.parameters])
+        return Transpiled.of(circuit, None if device is None else device.target, model)
 
     def run(
-        self, program: Program, values: np.ndarray, shots: np.ndarray, rng: np.random.Generator
+        self, program: Transpiled, values: np.ndarray, shots: np.ndarray, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """One job: `shots[k]` outcomes at `values[k]`, as integers with qubit 0 the lowest bit."""
         bound = zip(values[:, program.kept], shots.tolist(), strict=True)
@@ -111,23 +80,3 @@ def _noise_model(sampler: Any) -> Any:
     run_options = getattr(getattr(sampler, "options", None), "run_options", None) or {}
     device_options = getattr(_device(sampler), "options", None)
     return run_options.get("noise_model") or getattr(device_options, "noise_model", None)
-
-
-def _translated(circuit: QuantumCircuit, gates: list[str]) -> QuantumCircuit:
-    """In the given gates and no more changed than that, so each of the user's gates is noisy."""
-    return transpile(circuit, basis_gates=gates, optimization_level=0)
-
-
-def _require_touched(model: Any, circuit: QuantumCircuit) -> None:
-    present = {
-        (gate.name, tuple(circuit.find_bit(qubit).index for qubit in gate.qubits))
-        for gate in circuit.data
-    }
-    for error in model.to_dict()["errors"]:
-        places = [tuple(qubits) for qubits in error.get("gate_qubits", [])]
-        if any(n in error["operations"] and (q in places or not places) for n, q in present):
-            return
-    raise ValueError(
-        f"The NoiseModel touches no gate of the circuit: it has errors on "
-        f"{sorted(model.noise_instructions)}, and the circuit holds {sorted(circuit.count_ops())}."
-    )

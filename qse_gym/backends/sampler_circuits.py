@@ -5,14 +5,10 @@ import numpy as np
 from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
 from scipy.linalg import hadamard
 
-from qse_gym.physics.gates import Circuit, Gate
+from qse_gym.physics.gates import Circuit, Gate, as_qiskit
 
 REGISTER = "meas"
 MAX_SYNTHESISED = 12  # Qubits. Preparing any state takes 2^(n+2) gates.
-
-
-def as_qiskit(circuit: Circuit | QuantumCircuit) -> QuantumCircuit:
-    return circuit.to_qiskit() if isinstance(circuit, Circuit) else circuit
 
 
 def experiment(source: QuantumCircuit, ansatz: QuantumCircuit) -> QuantumCircuit:

@@ -16,6 +16,10 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 _SEED_GAP = 2000
 
 
+def fresh_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**62))
+
+
 @contextmanager
 def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
     inherited, old = name not in vars(owner), getattr(owner, name)
@@ -36,7 +40,7 @@ def _reseeding(sampler: Any, holder: Any, name: str, rng: np.random.Generator) -
     def run(pubs: list, shots: int) -> list:
         results = []
         for part in [pubs] if shots <= _SEED_GAP else [[pub] for pub in pubs]:
-            with _replaced(holder, name, int(rng.integers(2**62))):
+            with _replaced(holder, name, fresh_seed(rng)):
                 results += run_pubs(part, shots)
         return results
 

@@ -16,6 +16,7 @@ from qse_gym.physics.streams import episode_seeds
 from qse_gym.tasks.base import Readings
 
 Seed = int | Sequence[int | None] | None
+Watch = Callable[[np.ndarray, np.ndarray], None]  # Sees rows and probes before they are measured.
 
 
 class Step(NamedTuple):
@@ -46,7 +47,8 @@ class Episodes:
         self.size = checks.whole("The number of environments", size)
         checks.require_memory(1000 * self.size, f"A batch of {self.size:,} environments")
         cls: Any = control_class(control)
-        own = {key: keywords.pop(key) for key in checks.options_of(cls) if key in keywords}
+        own = checks.options_among(keywords, cls)
+        keywords = {key: keywords[key] for key in keywords if key not in own}
         others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
         keywords = cls.task_keywords(task_kind(env_id), keywords)
         self.task = make_task(env_id, self.size, keywords, others)
@@ -56,12 +58,15 @@ class Episodes:
         self.experiment = Experiment(self.task, self.size)
         self.meter = self.experiment.meter
         self.control = cls(self.brief, self.size, self.experiment.control_streams, **own)
+        self._action_shape = self.control.action_space.shape
         self.observation: np.ndarray = self.control.observation
         self.reward = make_reward(reward, count_target)
         cap = cls.max_steps if max_steps == "default" else max_steps
         self.max_steps = ENDLESS if cap is None else checks.whole("max_steps", cap)
         self.rows = np.arange(self.size)
         self.steps = np.zeros(self.size, np.int64)
+        # Is shown the first row's counts after each step, and None after a reset.
+        self.recorder: Callable[[np.ndarray | None], None] | None = None
         self._seeded = False
 
     def seed(self, seed: Seed, mask: np.ndarray | None = None) -> None:
@@ -90,11 +95,13 @@ class Episodes:
         self.experiment.reset(rows)
         self.control.reset(rows)
         self.steps[rows] = 0
+        if self.recorder and 0 in rows:
+            self.recorder(None)
 
     def checked(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
         """`actions` of shape `batch` + the action space's, as float64 [B, n_actions]."""
         actions = np.ascontiguousarray(actions, np.float64)
-        shape = batch + self.control.action_space.shape
+        shape = batch + self._action_shape
         if actions.shape != shape:
             raise ValueError(f"Expected an action of shape {shape}, got {actions.shape}.")
         actions = actions.reshape(self.size, -1)
@@ -102,12 +109,16 @@ class Episodes:
             raise ValueError("The action holds NaN or infinity.")
         return actions
 
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
+    def step(self, rows: np.ndarray, actions: np.ndarray, watch: Watch | None = None) -> Step:
         meter = self.meter
         probes = self.control.propose(rows, actions)
+        if watch:
+            watch(rows, probes)
         readings = self.task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
         reward = self.reward(readings, self.control.observe(rows, readings, meter.used))
         ends = _ends(rows, self.steps, self.max_steps, meter.used, meter.budget, readings.complete)
+        if self.recorder and rows[0] == 0:
+            self.recorder(readings.counts[0])
         return Step(readings, reward, *ends)
 
     def info(self, rows: np.ndarray, step: Step) -> dict[str, np.ndarray]:
@@ -115,7 +126,7 @@ class Episodes:
         count, readings = len(rows), step.readings
         info = {
             "counts": readings.counts.reshape(count, -1),
-            "shots_used": self.meter.used[rows],
+            "shots_used": self.meter.used.take(rows),
             "censored": step.censored,
         }
         for key, value in (readings.extra or {}).items():

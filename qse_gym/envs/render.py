@@ -17,7 +17,8 @@ _MOST_BARS = 40
 
 class Viewer:
     def __init__(self, mode: str, core: Episodes) -> None:
-        self.mode, self.core = mode, core
+        self.mode = one_of("render_mode", mode, RENDER_METADATA["render_modes"])
+        self.core, core.recorder = core, self.record
         self.history: list[tuple[int, float]] = []  # (shots, true error)
         self.counts = np.zeros(0)
         self._figure: Any = None
@@ -93,9 +94,3 @@ class Viewer:
 
             pyplot.close(self._figure)
         self._figure = None
-
-
-def make_viewer(mode: str | None, core: Episodes) -> Viewer | None:
-    if mode is None:
-        return None
-    return Viewer(one_of("render_mode", mode, RENDER_METADATA["render_modes"]), core)

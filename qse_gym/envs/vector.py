@@ -8,14 +8,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from qse_gym import checks
-from qse_gym.envs.core import Episodes, Seed
-from qse_gym.envs.render import RENDER_METADATA, make_viewer
-from qse_gym.envs.single import SideDoor
+from qse_gym.envs.core import Seed
+from qse_gym.envs.face import Face
+from qse_gym.envs.render import RENDER_METADATA
 
 _MODES = {key: mode for mode in AutoresetMode for key in (mode.value, mode.name.lower())}
 
 
-class QSEVectorEnv(SideDoor, VectorEnv):
+class QSEVectorEnv(Face, VectorEnv):
     """`num_envs` of `QSEEnv` in one batch. Rendering shows the first.
 
     Under the default `AutoresetMode.NEXT_STEP`, the step that resets a row spends no shots.
@@ -36,14 +36,14 @@ class QSEVectorEnv(SideDoor, VectorEnv):
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
         if "max_episode_steps" in keywords:  # Gymnasium's name for it.
             keywords["max_steps"] = keywords.pop("max_episode_steps")
-        self.core = Episodes(env_id, num_envs, **keywords)
+        super().__init__(env_id, num_envs, render_mode, **keywords)
         self.num_envs = self.core.size
-        self.render_mode, self._viewer = render_mode, make_viewer(render_mode, self.core)
         self.single_action_space = self.core.control.action_space
         self.single_observation_space = self.core.control.observation_space
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self._ended = np.ones(self.num_envs, bool)
+        self._all = np.ones(self.num_envs, bool)
         self._begun = False
 
     def reset(
@@ -61,7 +61,7 @@ class QSEVectorEnv(SideDoor, VectorEnv):
         return self.core.observation.copy(), info
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
-        core, waiting = self.core, self._ended.any()
+        core, waiting = self.core, np.count_nonzero(self._ended)
         if not self._begun or (waiting and self.autoreset_mode is AutoresetMode.DISABLED):
             raise gymnasium.error.ResetNeeded("An episode has ended or not begun: call reset().")
         actions, rows = core.checked(actions, (self.num_envs,)), core.rows
@@ -74,16 +74,18 @@ class QSEVectorEnv(SideDoor, VectorEnv):
                 info = self._masked(core.rows, {"shots_used": core.meter.used.copy()})
                 return core.observation.copy(), np.zeros(self.num_envs), no, no.copy(), info
         step = core.step(rows, actions)
-        if self._viewer and rows[0] == 0:
-            self._viewer.record(step.readings.counts[0])
         public = core.info(rows, step)
         info = self._masked(rows, public)
-        info["_shots_used"][:] = True
         if step.any_done:
             done = step.terminated | step.truncated
             self._finish(rows[done], {key: value[done] for key, value in public.items()}, info)
-        ends = (self._spread(rows, part) for part in (step.reward, step.terminated, step.truncated))
-        return core.observation.copy(), *ends, info  # type: ignore[return-value]
+        reward, terminated, truncated = step.reward, step.terminated, step.truncated
+        if waiting:
+            info["_shots_used"][:] = True
+            reward, terminated, truncated = (
+                self._spread(rows, part) for part in (reward, terminated, truncated)
+            )
+        return core.observation.copy(), reward, terminated, truncated, info
 
     def _finish(self, rows: np.ndarray, last: dict[str, np.ndarray], info: dict[str, Any]) -> None:
         """Add the true scores of the ended `rows` to `info`, and reset them now or mark them."""
@@ -95,7 +97,7 @@ class QSEVectorEnv(SideDoor, VectorEnv):
         final = np.full(self.num_envs, None, object)
         for row in rows:
             final[row] = self.core.observation[row].copy()
-        mask = self._spread(rows, np.ones(len(rows), bool))
+        mask = self._spread(rows, self._all[rows])
         for key in last.keys() - {"shots_used"}:
             info[f"_{key}"][rows] = False
         info["shots_used"][rows] = 0
@@ -106,8 +108,6 @@ class QSEVectorEnv(SideDoor, VectorEnv):
     def _restart(self, rows: np.ndarray) -> None:
         self.core.reset(rows)
         self._ended[rows] = False
-        if self._viewer and 0 in rows:
-            self._viewer.record(None)
 
     def _spread(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`values` of `rows` as a whole batch, zero elsewhere."""
@@ -119,14 +119,17 @@ class QSEVectorEnv(SideDoor, VectorEnv):
 
     def _masked(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, Any]:
         """Gymnasium's form of `info`: under "_key", which rows hold "key"."""
-        mask = self._spread(rows, np.ones(len(rows), bool))
-        info = {key: self._spread(rows, value) for key, value in values.items()}
-        return info | {f"_{key}": mask.copy() for key in values}
+        info, mask = dict(values), self._all
+        if len(rows) < self.num_envs:
+            info = {key: self._spread(rows, value) for key, value in values.items()}
+            mask = self._spread(rows, mask[rows])
+        for key in values:
+            info["_" + key] = mask.copy()
+        return info
 
     def render(self) -> Any:
-        frame = self._viewer and self._viewer.frame()
-        return None if frame is None else (frame,)
+        return None if (frame := super().render()) is None else (frame,)
 
-    def close_extras(self, **kwargs: Any) -> None:
-        if self._viewer:
-            self._viewer.close()
+    def close(self, **kwargs: Any) -> None:
+        Face.close(self)
+        VectorEnv.close(self, **kwargs)

@@ -58,7 +58,7 @@ class QuantumKernel:
         self.entanglement = checks.one_of("entanglement", entanglement, feature_maps.ENTANGLEMENTS)
         self.runs = None if runs is None else checks.whole("runs", runs, low=2)
         shots = RUN_CAP if shots is None and runs is not None else shots
-        self.shots = None if shots is None else checks.whole("shots", shots, high=checks.MAX_SHOTS)
+        self.shots = None if shots is None else checks.shot_count(shots)
         self.device = device
         self.rng = np.random.default_rng(seed)
         self.shots_used = 0

@@ -11,13 +11,10 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import choose, require_memory
 
-BOUND = (1 + 1 / math.sqrt(2)) / 2
-MAX_ASYMMETRY = 0.9
 _THETA = math.degrees(math.atan(math.sqrt(2))) / 4
 OPTIMUM_DEG = (45 - _THETA, _THETA, 45.0)  # φ, θ, ω in the "lab" convention.
 
@@ -37,6 +34,7 @@ IDEAL.flags.writeable = False
 
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(9, -1, -1))
 _COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
+_NUMBERS = {int, float, np.float64}
 _FAST = {"contract", "nsz", "nnan", "ninf"}  # Lets the ideal analysers' ones and zeros fold away.
 
 
@@ -58,7 +56,9 @@ def cloner_coincidences(
     array([0.2429, 0.0417, 0.0417, 0.0071])
     """
     origins = choose("convention", convention, _CONVENTIONS)
-    given = (phi_deg, theta_deg, omega_deg, eta_deg, visibility)
+    given: Any = (phi_deg, theta_deg, omega_deg, eta_deg, visibility)
+    if _NUMBERS.issuperset(map(type, given)):
+        return _one_setting(*map(float, given), *origins)
     shape = np.broadcast(*given).shape
     require_memory(72 * math.prod(shape), "The coincidence probabilities")
     out = np.empty((*shape, 4))
@@ -106,63 +106,6 @@ def mean_fidelities(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray
     ratio = top[..., 0, :] / (mean + root)
     excess = (top[..., 0, :] * mean - (top[..., 1:, :] * swing).sum(-2)) / ((mean + root) * root)
     return np.where(mean > 1e-20, np.clip(ratio + excess, 0, 1), 0.5)
-
-
-@register_jitable
-def measured_fidelity(successes: Any, coincidences: Any) -> Any:
-    """Half a count is added to the successes and to the failures, so no counts give ½."""
-    return (successes + 0.5) / (coincidences + 1)
-
-
-def cost(fidelities: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
-    """e1² + e2² + (e1 − e2)², with e1 = (1 + asymmetry)(1 − F1) and e2 = (1 − asymmetry)(1 − F2).
-
-    Without asymmetry this is (1 − F1)² + (1 − F2)² + (F1 − F2)², for `fidelities[..., 2]`.
-    """
-    fidelities = np.asarray(fidelities, dtype=np.float64)
-    return pair_cost(fidelities[..., 0], fidelities[..., 1], asymmetry)
-
-
-@register_jitable
-def pair_cost(f1: Any, f2: Any, asymmetry: float) -> Any:
-    e1, e2 = (1 + asymmetry) * (1 - f1), (1 - asymmetry) * (1 - f2)
-    return e1**2 + e2**2 + (e1 - e2) ** 2
-
-
-def ideal_fidelities(asymmetry: float = 0.0) -> NDArray[np.float64]:
-    """The point of least cost on the trade-off curve."""
-    turn, span = np.pi / 4, np.pi / 4
-    for _ in range(3):
-        turns = turn + span * np.linspace(-1, 1, 201)
-        curve = (1 + np.stack([np.cos(turns), np.sin(turns)], axis=-1)) / 2
-        best = cost(curve, asymmetry).argmin()
-        turn, span = turns[best], span / 100
-    return curve[best]
-
-
-def best_setting(
-    device: ArrayLike = IDEAL, asymmetry: float = 0.0, n_angles: int = 3
-) -> NDArray[np.float64]:
-    """The φ, θ and ω of least cost on a known device; with two angles, ω stays at 45°."""
-    from scipy.optimize import minimize
-
-    device = np.asarray(device, dtype=np.float64)
-    free = np.eye(3)[:n_angles]
-    start = OPTIMUM_DEG - free.sum(0) * device[OFFSETS]
-    stencil = 1e-4 * np.concatenate([np.zeros((1, 3)), free, -free])
-
-    def value_and_slope(move: np.ndarray) -> tuple[float, np.ndarray]:
-        fidelities = mean_fidelities(start + move @ free + stencil, device)
-        values = 100 * cost(fidelities, asymmetry)  # So scaled, the first step is about a degree.
-        return values[0], (values[1 : 1 + n_angles] - values[1 + n_angles :]) / 2e-4
-
-    return start + minimize(value_and_slope, np.zeros(n_angles), jac=True).x @ free
-
-
-def best_other_fidelity(fidelity: ArrayLike) -> NDArray[np.float64]:
-    """The trade-off curve (2·F1 − 1)² + (2·F2 − 1)² = 1, solved for one fidelity."""
-    shrink = np.clip(2 * np.asarray(fidelity, dtype=np.float64) - 1, 0, 1)
-    return (1 + np.sqrt(1 - shrink**2)) / 2
 
 
 def _flat(x: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
@@ -248,6 +191,14 @@ def _coincidences(
         out[4 * i + 1] = _outcome(gate, v, (1.0, 1.0, 1.0, -1.0), turn)
         out[4 * i + 2] = _outcome(gate, v, (1.0, -1.0, 1.0, 1.0), turn)
         out[4 * i + 3] = _outcome(gate, v, (1.0, -1.0, 1.0, -1.0), turn)
+
+
+@njit(cache=True)
+def _one_setting(*numbers: float) -> np.ndarray:
+    """Broadcasting would take four times as long as this."""
+    a, out = np.array(numbers), np.empty(4)
+    _coincidences(a[0:1], a[1:2], a[2:3], a[3:4], a[4:5], numbers[5:], out)
+    return out
 
 
 @njit(cache=True)

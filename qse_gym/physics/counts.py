@@ -12,6 +12,7 @@ No sequence of shots gives the Poisson surrogate, so it can beat the physical li
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -51,7 +52,7 @@ class CountLaw:
             return cls(name, failures=failures)
         return cls(name)
 
-    @property
+    @cached_property
     def code(self) -> tuple[int, int]:
         """(cap, failures) for `draw_runs`, where 0 failures stands for the Poisson law."""
         return self.cap, 0 if self.name == "poisson" else self.failures

@@ -53,3 +53,7 @@ class Circuit:
                 angle = theta[gate.parameter]
                 append(angle if gate.angle == 1 else gate.angle * angle, *gate.qubits)
         return circuit
+
+
+def as_qiskit(circuit: Circuit | QuantumCircuit) -> QuantumCircuit:
+    return circuit.to_qiskit() if isinstance(circuit, Circuit) else circuit

@@ -27,23 +27,23 @@ def mesh_unitary(phases: ArrayLike, n_modes: int) -> NDArray[np.complex128]:
         raise ValueError(f"A mesh of {m} modes takes {m * (m - 1)} phases, got {phases.shape}.")
     flat = phases.reshape(-1, m * (m - 1))
     require_memory(16 * len(flat) * m * m, "The scattering matrices")
-    out = np.zeros((len(flat), m, m), dtype=np.complex128)
-    _compose(flat, out)
-    return out.reshape(*phases.shape[:-1], m, m)
+    return compose(flat, m).reshape(*phases.shape[:-1], m, m)
 
 
 @njit(cache=True, fastmath={"contract"})
-def _compose(phases: np.ndarray, out: np.ndarray) -> None:
-    cells = mesh_cells(out.shape[1])
+def compose(phases: np.ndarray, m: int) -> np.ndarray:
+    """`mesh_unitary` for compiled callers: from phases [B, m(m−1)] to matrices [B, m, m]."""
+    cells, out = mesh_cells(m), np.zeros((len(phases), m, m), np.complex128)
     for b in range(len(out)):
-        for mode in range(out.shape[1]):
+        for mode in range(m):
             out[b, mode, mode] = 1
         for cell in range(len(cells)):
             mode, theta, phi = cells[cell], phases[b, 2 * cell], phases[b, 2 * cell + 1]
             inner = complex(math.cos(theta), math.sin(theta))
             outer = complex(math.cos(phi), math.sin(phi))
             bar, cross = 0.5 * (inner - 1), 0.5j * (inner + 1)
-            for j in range(out.shape[1]):
+            for j in range(m):
                 upper, lower = outer * out[b, mode, j], out[b, mode + 1, j]
                 out[b, mode, j] = bar * upper + cross * lower
                 out[b, mode + 1, j] = cross * upper - bar * lower
+    return out

@@ -13,6 +13,11 @@ from qse_gym.physics.counts import ENDLESS
 MAX_DRIFT = 0.01
 
 
+def is_aer_model(noise: Any) -> bool:
+    """Whether `noise` is an Aer `NoiseModel`, told without loading Aer."""
+    return hasattr(noise, "noise_instructions")
+
+
 @dataclass(frozen=True)
 class Noise:
     """What goes wrong in a shot, in this order. All of it is hidden from agents."""

@@ -52,29 +52,21 @@ def output_distribution(
 ) -> NDArray[np.float64]:
     """The probability of each of `patterns(m, k)` for `unitary[..., m, m]`."""
     u = _scattering(unitary)
-    return Source(u.shape[-1], inputs, visibility).distribution(u)
+    source = Source(m := u.shape[-1], inputs, visibility)
+    count = len(source.patterns)
+    require_memory(8 * count * (u.size // m**2), "The output distribution")
+    return distributions(u.reshape(-1, m, m), *source.code).reshape(*u.shape[:-2], count)
 
 
 class Source:
     """Photons in the pattern `inputs`, checked once to be sent through many interferometers."""
 
     def __init__(self, n_modes: int, inputs: Sequence[int], visibility: float = 1.0) -> None:
-        self._modes = photon_modes("inputs", inputs, n_modes)
-        self._overlap = math.sqrt(real("visibility", visibility, 0, 1))
-        n_photons = whole("The number of photons", len(self._modes), 0, MAX_PHOTONS)
-        self.patterns, *self._tables = _ladder(n_modes, n_photons)
-
-    def distribution(self, unitary: ArrayLike) -> NDArray[np.float64]:
-        """The probability of each of `patterns` for `unitary[..., m, m]`."""
-        u, (count, m) = _scattering(unitary), self.patterns.shape
-        if u.shape[-1] != m:
-            raise ValueError(f"The source has {m} modes, and the matrix has {u.shape[-1]}.")
-        require_memory(8 * count * (u.size // m**2), "The output distribution")
-        out = np.zeros((*u.shape[:-2], count))
-        raised, factorials, starts = self._tables
-        flat = u.reshape(-1, m, m), out.reshape(-1, count)
-        _distribution(*flat, self._modes, self._overlap, raised, factorials, starts)
-        return out
+        modes = photon_modes("inputs", inputs, n_modes)
+        overlap = math.sqrt(real("visibility", visibility, 0, 1))
+        n_photons = whole("The number of photons", len(modes), 0, MAX_PHOTONS)
+        self.patterns, *tables = _ladder(n_modes, n_photons)
+        self.code: tuple = (modes, overlap, *tables)  # The arguments of `distributions`.
 
 
 def _scattering(unitary: ArrayLike) -> NDArray[np.complex128]:
@@ -115,18 +107,17 @@ def _ladder(n_modes: int, n_photons: int) -> tuple[np.ndarray, ...]:
 
 
 @njit(cache=True, fastmath={"contract"})
-def _distribution(
+def distributions(
     unitaries: np.ndarray,
-    out: np.ndarray,
     sources: np.ndarray,
     overlap: float,
     raised: np.ndarray,
     factorials: np.ndarray,
     starts: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Add photons one by one: those that interfere to amplitudes, the rest to probabilities."""
     k, m = len(sources), unitaries.shape[1]
-    everyone = (1 << k) - 1
+    everyone, out = (1 << k) - 1, np.zeros((len(unitaries), starts[k + 1] - starts[k]))
     values = np.empty(len(factorials), dtype=np.complex128)
     column = np.empty(m, dtype=np.complex128)
     for alike in range(everyone if overlap == 1 else 0, everyone + 1):  # A bit for each photon.
@@ -152,6 +143,7 @@ def _distribution(
                     n += 1
             for i in range(out.shape[1]):
                 out[b, i] += values[starts[k] + i].real
+    return out
 
 
 @njit(fastmath={"contract"})

@@ -1,4 +1,4 @@
-"""Phase estimation: probe states, their fringes, and the quantum Fisher information.
+"""Phase estimation: probe states and their fringes.
 
 A phase φ turns every qubit by exp(-iφZ/2). Dephasing γ multiplies each qubit's coherence by 1 - γ.
 The probes are symmetric under exchange of qubits, so n + 1 Dicke amplitudes describe each.
@@ -9,61 +9,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
-from qse_gym.physics.states import PAULIS
+from qse_gym.physics.fisher import mixed_information
+from qse_gym.physics.states import best_twist
 
 PROBES = ("ghz", "product", "dicke", "squeezed")
-
-
-def quantum_fisher_information(state: Any, generator: str | ArrayLike = "z") -> float:
-    """F_Q of `state` for the phase φ in exp(-iφG). N shots leave a variance of 1/(N·F_Q) or more.
-
-    `state` is a normalised vector or density matrix, as an array or from Qiskit. `generator` is a
-    Hermitian matrix G, or "x", "y" or "z" for half the sum of that Pauli over all qubits.
-    """
-    state = np.asarray(state, complex)
-    size = len(state) if state.ndim else 0
-    if not size or state.shape not in ((size,), (size, size)) or not np.isfinite(state).all():
-        raise ValueError(f"Expected a finite state vector or density matrix, got {state.shape}.")
-    weight = np.vdot(state, state).real if state.ndim == 1 else np.trace(state).real
-    if abs(weight - 1) > 1e-6:
-        raise ValueError(f"The state's probabilities add up to {weight:.6g}, not 1.")
-    if state.ndim == 1:
-        image = _generated(generator, state[:, None])[:, 0]
-        return 4 * float(np.linalg.norm(image - np.vdot(state, image) * state) ** 2)
-    checks.require_memory(100 * size**2, f"A density matrix of {size:,} rows")
-    weights, vectors = np.linalg.eigh(state)
-    if weights[0] < -1e-6 or not np.allclose(state, state.conj().T):
-        raise ValueError("A density matrix must be Hermitian, with no negative eigenvalue.")
-    return _mixed_information(weights, vectors.conj().T @ _generated(generator, vectors))
-
-
-def _generated(generator: str | ArrayLike, columns: np.ndarray) -> np.ndarray:
-    size = len(columns)
-    if not isinstance(generator, str):
-        matrix = np.asarray(generator, complex)
-        if matrix.shape != (size, size) or not np.allclose(matrix, matrix.conj().T):
-            raise ValueError(f"The generator must be a Hermitian {size} × {size} matrix.")
-        return matrix @ columns
-    pauli = checks.choose("generator", generator.lower(), dict(zip("xyz", PAULIS, strict=True)))
-    if size & (size - 1):
-        raise ValueError(f"A state of qubits has 2^n amplitudes, got {size}.")
-    image = np.zeros(columns.shape, complex)
-    for qubit in range(size.bit_length() - 1):
-        image += (pauli / 2 @ columns.reshape(2**qubit, 2, -1)).reshape(columns.shape)
-    return image
-
-
-def _mixed_information(weights: np.ndarray, generator: np.ndarray) -> float:
-    """2 Σ (a - b)² / (a + b) · |G_ab|² over a state's eigenvalues, with G in its eigenbasis."""
-    weights = np.maximum(weights, 0)
-    sums = np.maximum(weights[:, None] + weights, 1e-300)
-    return 2 * float(((weights[:, None] - weights) ** 2 / sums * np.abs(generator) ** 2).sum())
 
 
 def probe_amplitudes(
@@ -84,7 +39,7 @@ def probe_amplitudes(
     if name == "dicke":
         ones = n // 2 if excitations is None else checks.whole("excitations", excitations, 0, n)
         return _along_best_axis((k == ones).astype(complex))
-    twist = 3 ** (1 / 6) * n ** (-2 / 3) if strength is None else checks.real("strength", strength)
+    twist = best_twist(n) if strength is None else checks.real("strength", strength)
     return _along_best_axis(product * np.exp(-1j * twist * (n / 2 - k) ** 2))
 
 
@@ -98,6 +53,20 @@ def _along_best_axis(state: np.ndarray) -> np.ndarray:
     images -= np.outer(images @ state.conj(), state)
     axis = np.linalg.eigh((images.conj() @ images.T).real)[1][:, -1]
     return np.abs(state.conj() @ np.linalg.eigh(np.tensordot(axis, spin, 1))[1])
+
+
+@njit(cache=True)
+def failure_at(offset: float, floor: float, weights: np.ndarray) -> float:
+    """floor + Σ weights[k - 1]·sin²(k·offset/2). All terms are positive: it keeps its digits."""
+    for k, weight in enumerate(weights, 1):
+        if weight > 1e-18:
+            floor += weight * math.sin(k * offset / 2) ** 2
+    return min(floor, 1.0)
+
+
+@njit(cache=True)
+def _failures(offsets: np.ndarray, floor: float, weights: np.ndarray) -> np.ndarray:
+    return np.array([failure_at(offset, floor, weights) for offset in offsets])
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,21 +93,20 @@ class Probe:
             weights, vectors = np.linalg.eigh(self._sector(singlets))
             copies = math.comb(n, singlets) * (n - 2 * singlets + 1) / (n - singlets + 1)
             spin = vectors.T @ (np.arange(len(weights))[:, None] * vectors)
-            total += copies * _mixed_information(weights, spin)
+            total += copies * mixed_information(weights, spin)
         return total
 
     def failure(self, offsets: ArrayLike) -> np.ndarray:
-        """1 - p at each φ - θ. A sum of positive terms, so it keeps its digits near 0."""
-        floor, orders, weights = self._fringe
-        waves = np.sin(np.multiply.outer(offsets, orders / 2)) ** 2
-        return np.minimum(floor + (waves * weights).sum(axis=-1), 1)
+        """1 - p at each φ - θ."""
+        offsets = np.asarray(offsets, float)
+        return _failures(offsets.ravel(), *self.fringe).reshape(offsets.shape)
 
     @cached_property
-    def _fringe(self) -> tuple[float, np.ndarray, np.ndarray]:
+    def fringe(self) -> tuple[float, np.ndarray]:
+        """The arguments of `failure_at`."""
         terms = np.outer(self.amplitudes, self.amplitudes) * self._sector(0)
         weights = 4 * np.array([np.trace(terms, order) for order in range(1, len(terms))])
-        kept = np.flatnonzero(weights > 1e-18)
-        return max(1 - terms.sum(), 0) if self.dephasing else 0.0, kept + 1.0, weights[kept]
+        return max(1 - float(terms.sum()), 0.0) if self.dephasing else 0.0, weights
 
     def _sector(self, singlets: int) -> np.ndarray:
         """The dephased state between the states |singlets> ⊗ Dicke(m, k) of the other m qubits."""

@@ -28,6 +28,11 @@ def dicke(n: int, excitations: int) -> Circuit:
     return Circuit(n, (*ones, *_symmetrise(n, excitations)))
 
 
+def best_twist(n: int) -> float:
+    """The strength near which one-axis twisting squeezes most."""
+    return 3 ** (1 / 6) * n ** (-2 / 3)
+
+
 def one_axis_twisted(n: int, strength: float) -> Circuit:
     """exp(-i·strength·Jz²)|+>^n."""
     twists = (Gate("rzz", pair, strength) for pair in combinations(range(n), 2))

@@ -63,12 +63,6 @@ class Meter:
         self.used = np.zeros(size, np.int64)
         self.streams = np.zeros(size, np.uint64)
 
-    def charge(self, rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """Charge `wanted[R, K]` shots in order, as far as the budget goes; return those granted."""
-        totals = np.minimum(np.cumsum(wanted, axis=1), self.budget - self.used[rows, None])
-        self.used[rows] += totals[:, -1]
-        return np.diff(totals, axis=1, prepend=0)
-
 
 class Task(ABC):
     """`size` hidden instances. A subclass is built as `Subclass(size, **keywords)`.

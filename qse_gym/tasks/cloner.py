@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.base import Brief, Meter, Readings
 from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, plate_angles, probe_harmonics
 
@@ -79,13 +79,13 @@ class ClonerTask(PlateTask):
             runs_per_step,
         )
         self._shown = checks.choose("measurement", measurement, MEASUREMENTS)
-        asymmetry = checks.real("asymmetry", asymmetry, -cloner.MAX_ASYMMETRY, cloner.MAX_ASYMMETRY)
+        asymmetry = cloning.checked_asymmetry(asymmetry)
         self.model = ClonerModel(measurement, asymmetry, schedule)
         start = np.radians(START_DEG[:d])
         self.brief = Brief("cloner", start, schedule.shots, schedule.runs, 0.6, 0.25, self.model)
         faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
         super().__init__(size, faults)
-        self.goal = cloner.ideal_fidelities(asymmetry)
+        self.goal = cloning.ideal_fidelities(asymmetry)
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
@@ -105,7 +105,7 @@ class ClonerTask(PlateTask):
         phi, theta, omega = plate_angles(angles)
         phis, thetas = np.meshgrid(np.linspace(10, 55, 46), np.linspace(-10, 40, 51))
         grid = np.stack([phis, thetas, np.full_like(phis, omega)], axis=-1)
-        cost = cloner.cost(cloner.mean_fidelities(grid, self.targets[row]), self.model.asymmetry)
+        cost = cloning.cost(cloner.mean_fidelities(grid, self.targets[row]), self.model.asymmetry)
         axes.contourf(phis, thetas, np.log(cost), 16, cmap="viridis_r")
         axes.plot(phi, theta, "o", color="white", markeredgecolor="black")
         axes.set(title="The estimate on the true cost", xlabel="φ (degrees)", ylabel="θ (degrees)")
@@ -120,9 +120,9 @@ def _scored(counts: np.ndarray, asymmetry: float) -> tuple[np.ndarray, np.ndarra
     for i in range(size):
         for k in range(probes):
             both, first, second, neither = counts[i, k]
-            f1 = cloner.measured_fidelity(both + first, both + first + second + neither)
-            f2 = cloner.measured_fidelity(both + second, both + first + second + neither)
+            f1 = cloning.measured_fidelity(both + first, both + first + second + neither)
+            f2 = cloning.measured_fidelity(both + second, both + first + second + neither)
             fidelities[i, k, 0], fidelities[i, k, 1] = f1, f2
-            cost[i, k] = cloner.pair_cost(f1, f2, asymmetry)
+            cost[i, k] = cloning.pair_cost(f1, f2, asymmetry)
             score[i, k] = 1 / (cost[i, k] + COST_FLOOR)
     return fidelities, cost, score

@@ -1,23 +1,15 @@
 """What turns hidden states and probes into counts."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
-from qse_gym.backends.simulator import Simulator
-from qse_gym.checks import require_memory
-from qse_gym.physics.counts import CountLaw, draw_runs
-from qse_gym.physics.noise import Noise, outcome_weights, two_outcomes
-from qse_gym.physics.runs import add_runs
-from qse_gym.physics.states import quaternions, rotate
-from qse_gym.physics.streams import normals
-from qse_gym.physics.tallies import add_tallies
+from qse_gym import checks
+from qse_gym.backends.grid import GateGrid
+from qse_gym.physics.noise import Noise, is_aer_model
 from qse_gym.tasks.base import Meter, Readings
-from qse_gym.tasks.records import Runs, blank_tallies, tallied
-
-_CHUNK = 2**20  # Amplitudes that are held at once when every outcome's chance is needed.
+from qse_gym.tasks.simulated import SimulatedDevice
+from qse_gym.tasks.state_model import StateModel
 
 
 class Device(Protocol):
@@ -54,140 +46,27 @@ class Device(Protocol):
     ) -> Readings: ...
 
 
-class SimulatedDevice:
-    """The fast path: exact chances from the compiled simulator, and whole runs drawn at once."""
+def make_device(size: int, model: StateModel, noise: Any, backend: Any, preparation: Any) -> Device:
+    """The device that the keywords `noise` and `backend` describe.
 
-    def __init__(
-        self, size: int, simulator: Simulator, law: CountLaw, readout: str, noise: Noise
-    ) -> None:
-        if law.name == "poisson" and (noise.drift or noise.correlation):
-            raise ValueError("count_law='poisson' has no single shots to drift or to correlate.")
-        self.simulator, self.law, self.bitstrings = simulator, law.code, readout == "bitstring"
-        self.noise, self.tick, self.flips = noise, noise.tick, noise.flips
-        self.whole = self.bitstrings or any(self.flips)  # Needs more than the overlap with |0...0>.
-        self.memoryless = not (self.bitstrings or noise.drift or noise.correlation)
-        self.ticks = np.zeros((size if noise.drift else 0, simulator.n_qubits, 4))  # Quaternions.
-
-    def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
-        if self.noise.drift:
-            n = self.simulator.n_qubits
-            axes = normals(streams, rows, 3 * n).reshape(-1, n, 3)
-            axes /= np.linalg.norm(axes, axis=-1, keepdims=True)
-            self.ticks[rows] = quaternions(self.noise.drift * self.tick * axes)
-
-    def success(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """[A] chances of reading |0...0> from `states[owners]` after the circuit at `angles`."""
-        if self.whole:
-            p, size = np.empty(len(owners)), _at_once(states)
-            for start in range(0, len(owners), size):
-                part = slice(start, start + size)
-                p[part] = self.distribution(states, owners[part], angles[part])[:, 0]
-            return p
-        p, mixed = self.simulator.overlap(states, owners, angles), self.noise.depolarising
-        return (1 - mixed) * p + mixed / states.shape[1] if mixed else p
-
-    def distribution(
-        self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray
-    ) -> np.ndarray:
-        """[A, 2^n] chances of reading each bitstring."""
-        require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        turned = self.simulator.apply(states.take(owners, 0), angles)
-        return outcome_weights(turned, float(self.noise.depolarising), *self.flips)
-
-    def measure(
-        self,
-        states: np.ndarray,
-        rows: np.ndarray,
-        probes: np.ndarray,
-        runs: int,
-        max_shots: int,
-        meter: Meter,
-    ) -> Readings:
-        count, k, d = probes.shape
-        cap, failures = self.law
-        if self.memoryless:
-            owners = rows if k == 1 else np.repeat(rows, k)
-            p = self.success(states, owners, probes.reshape(-1, d)).reshape(count, k)
-            return Readings(
-                *draw_runs(
-                    p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams
-                )
-            )
-        log = Runs(count, k, runs)
-        draw = partial(add_runs, log.counts, log.ends, log.progress, max_shots, cap, failures)
-        self._take(draw, states, rows, probes, meter)
-        return log.readings(self.bitstrings)
-
-    def sample(
-        self,
-        states: np.ndarray,
-        rows: np.ndarray,
-        probes: np.ndarray,
-        shots: np.ndarray,
-        meter: Meter,
-    ) -> Readings:
-        tallies = blank_tallies(shots.size, states.shape[1] if self.bitstrings else 2)
-        self._take(partial(add_tallies, tallies, shots.flatten()), states, rows, probes, meter)
-        return tallied(tallies, shots)
-
-    def _take(
-        self,
-        draw: Callable[..., np.ndarray],
-        states: np.ndarray,
-        rows: np.ndarray,
-        probes: np.ndarray,
-        meter: Meter,
-    ) -> None:
-        """Let `draw` take the probes' shots, and turn a drifting state whenever it pauses."""
-        count, k, d = probes.shape
-        angles, owners = probes.reshape(-1, d), rows if k == 1 else np.repeat(rows, k)
-        how = float(self.noise.correlation), self.tick, meter.budget, meter.used, meter.streams
-        everything, size = np.arange(count * k), _at_once(states)
-        # A drifting row's next probe must wait for the state that its last one left.
-        waves = everything.reshape(count, k).T if self.noise.drift and k > 1 else [everything]
-        for wave in waves:
-            for start in range(0, len(wave), size):
-                which, own, chosen = (
-                    np.ascontiguousarray(wave[start : start + size]),
-                    owners,
-                    angles,
-                )
-                if len(which) < len(owners):
-                    own, chosen = owners[which], angles[which]
-                while len(paused := draw(self._weights(states, own, chosen), which, own, *how)):
-                    which, own, chosen = which[paused], own[paused], chosen[paused]
-                    rotate(states, own, self.ticks[own])
-
-    def _weights(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        if self.bitstrings:
-            return self.distribution(states, owners, angles)
-        return two_outcomes(self.success(states, owners, angles))
-
-
-def _at_once(states: np.ndarray) -> int:
-    return max(_CHUNK // states.shape[1], 1)
-
-
-def make_device(
-    size: int,
-    simulator: Simulator,
-    circuit: Any,
-    law: CountLaw,
-    readout: str,
-    noise: Any,
-    backend: Any,
-    preparation: Any = None,
-) -> Device:
-    """The device that the keywords `readout`, `noise` and `backend` describe.
-
-    A Qiskit backend runs `preparation`, the nominal state's circuit, and then `circuit`.
+    A Qiskit backend runs `preparation`, the nominal state's circuit, and then the ansatz.
     """
-    model = noise if hasattr(noise, "noise_instructions") else None  # Aer's NoiseModel
-    rates = Noise.of(noise if model is None else None)
-    if backend is None and model is None:
-        return SimulatedDevice(size, simulator, law, readout, rates)
+    aer_noise = noise if is_aer_model(noise) else None
+    how = model.count_law, model.readout, Noise.of(noise if aer_noise is None else None)
+    if backend is None and aer_noise is None:
+        return SimulatedDevice(size, model.simulator, *how)
+    from qse_gym.backends.aer import Aer
     from qse_gym.backends.sampler import Sampler
+    from qse_gym.tasks.rebuilt import RebuiltDevice
     from qse_gym.tasks.sampled import SampledDevice
 
-    sampler = Sampler("aer" if backend is None else backend, model)
-    return SampledDevice(sampler, preparation, circuit, law, readout, rates)
+    sampler: Aer | Sampler
+    if backend is None or isinstance(backend, str):
+        checks.one_of("backend", "aer" if backend is None else backend, ["aer"])
+        sampler = Aer(aer_noise)
+    elif aer_noise is None:
+        sampler = Sampler(backend)
+    else:
+        raise ValueError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
+    device = SampledDevice(sampler, preparation, model.gates, *how)
+    return RebuiltDevice(device, grid) if isinstance(grid := model.simulator, GateGrid) else device

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.base import Brief, Meter, Readings
 from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, probe_harmonics
 
@@ -31,7 +31,7 @@ def information(fidelity: Any) -> Any:
 
 def information_curve(error_rate: ArrayLike) -> np.ndarray:
     """The most bits that an attack on single qubits learns while causing `error_rate`."""
-    return information(cloner.best_other_fidelity(1 - np.asarray(error_rate)))
+    return information(cloning.best_other_fidelity(1 - np.asarray(error_rate)))
 
 
 @dataclass(frozen=True)
@@ -157,9 +157,9 @@ def _scored(
             right, only_eve, only_bob, both = tally[i, k]  # Who erred.
             bits, bob, eve = right + only_eve + only_bob + both, only_bob + both, only_eve + both
             aborted = bits < test_bits or bob > _tolerated(bits, abort_above)
-            shortfall = max(allowed - information(cloner.measured_fidelity(bits - eve, bits)), 0)
+            shortfall = max(allowed - information(cloning.measured_fidelity(bits - eve, bits)), 0)
             if aborted:
-                error_rate = 1 - cloner.measured_fidelity(bits - bob, bits)
+                error_rate = 1 - cloning.measured_fidelity(bits - bob, bits)
                 shortfall += allowed + 2 * max(error_rate - abort_above, 0)
             counts[i, k, 0], counts[i, k, 1], counts[i, k, 2] = bits, bob, eve
             counts[i, k, 3], score[i, k] = aborted, 1 / (shortfall + SHORTFALL_FLOOR)

@@ -39,7 +39,7 @@ class SqueezedTask(StateTask):
     ) -> None:
         n = checks.qubit_count(n_qubits)
         twists = {  # With the strength χt near which each squeezes most.
-            "one-axis": (states.one_axis_twisted, 3 ** (1 / 6) * n ** (-2 / 3)),
+            "one-axis": (states.one_axis_twisted, states.best_twist(n)),
             "two-axis": (states.two_axis_twisted, math.log(2 * n) / (2 * n)),
         }
         twist, best = checks.choose("twisting", twisting, twists)

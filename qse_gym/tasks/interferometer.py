@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 from qse_gym.physics import optics
-from qse_gym.physics.mesh import mesh_unitary
+from qse_gym.physics.mesh import compose, mesh_unitary
 from qse_gym.physics.streams import normals
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
 from qse_gym.tasks.photonic import Schedule
@@ -67,7 +69,8 @@ class InterferometerTask(Task):
         photons = _inputs(m, n_photons, inputs)
         self._source = optics.Source(m, photons, visibility)
         patterns = self._source.patterns
-        checks.require_memory(32 * size * (len(patterns) + m * m), f"A batch of {size:,} meshes")
+        self._bytes = 32 * (len(patterns) + m * m)  # For one probe.
+        checks.require_memory(size * self._bytes, f"A batch of {size:,} meshes")
         start = np.tile([np.pi / 2, 0], m * (m - 1) // 2)
         if target is None:
             goal = optics.output_distribution(mesh_unitary(start, m), photons)
@@ -87,16 +90,17 @@ class InterferometerTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        waves = self._output(probes + self.targets[rows, None])[:, :, None]
+        checks.require_memory(self._bytes * len(rows) * probes.shape[1], "Measuring these meshes")
+        waves = _outputs(probes, self.targets, rows, self.n_modes, self._source.code)
         counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
-        hits = np.minimum(self._overlap(counts), shots)  # F × samples
-        return Readings(counts, shots, hits / (shots - hits + 1), complete)
+        return Readings(counts, shots, _scores(counts, shots, self._root), complete)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return np.maximum(1 - self._overlap(self._output(angles + self.targets[rows])), 0)
+        overlaps = [_overlap(output, self._root) for output in self._output(rows, angles)]
+        return np.maximum(1 - np.array(overlaps), 0)
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
-        output, goal = self._output(angles + self.targets[row]), self.model.target
+        output, goal = self._output(np.array([row]), angles[None])[0], self.model.target
         shown = np.sort(np.argsort(-np.maximum(output, goal))[:20])
         x = np.arange(len(shown))
         axes.bar(x, output[shown], label="mesh")
@@ -106,12 +110,39 @@ class InterferometerTask(Task):
         axes.set(title="Output patterns", ylabel="probability")
         axes.legend(fontsize="x-small")
 
-    def _output(self, phases: np.ndarray) -> np.ndarray:
-        return self._source.distribution(mesh_unitary(phases, self.n_modes))
+    def _output(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        probes = np.ascontiguousarray(angles[:, None])
+        return _outputs(probes, self.targets, rows, self.n_modes, self._source.code)[:, 0, 0]
 
-    def _overlap(self, weights: np.ndarray) -> np.ndarray:
-        # Not a matrix product, whose rounding would depend on the size of the batch.
-        return (np.sqrt(weights) * self._root).sum(axis=-1) ** 2
+
+@njit(cache=True)
+def _outputs(
+    probes: np.ndarray, errors: np.ndarray, rows: np.ndarray, m: int, source: tuple
+) -> np.ndarray:
+    """[R, K, 1, P] chances of the patterns."""
+    count, k, d = probes.shape
+    phases = np.empty((count * k, d))
+    for i in range(count * k):
+        for j in range(d):
+            phases[i, j] = probes[i // k, i % k, j] + errors[rows[i // k], j]
+    return optics.distributions(compose(phases, m), *source).reshape(count, k, 1, -1)
+
+
+@njit(cache=True)
+def _overlap(weights: np.ndarray, root: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(root)):
+        total += math.sqrt(weights[j]) * root[j]
+    return total**2
+
+
+@njit(cache=True)
+def _scores(counts: np.ndarray, shots: np.ndarray, root: np.ndarray) -> np.ndarray:
+    scores = np.empty(shots.shape)
+    for i, k in np.ndindex(shots.shape):
+        hits = min(_overlap(counts[i, k], root), shots[i, k])  # F × samples
+        scores[i, k] = hits / (shots[i, k] - hits + 1)
+    return scores
 
 
 def _inputs(n_modes: int, n_photons: int | None, inputs: Sequence[int] | None) -> tuple[int, ...]:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numba import njit
 
 from qse_gym import checks
 from qse_gym.physics import states
-from qse_gym.physics.counts import CountLaw, draw_runs
+from qse_gym.physics.counts import ENDLESS, CountLaw
 from qse_gym.physics.gates import Circuit, Gate
-from qse_gym.physics.phase import Probe, probe_amplitudes
-from qse_gym.physics.streams import generator, uniforms
+from qse_gym.physics.noise import two_outcomes
+from qse_gym.physics.phase import Probe, failure_at, probe_amplitudes
+from qse_gym.physics.streams import uniforms
+from qse_gym.physics.tallies import add_tallies
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
+from qse_gym.tasks.records import blank_tallies, drawn_runs, tallied
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,8 +67,7 @@ class PhaseTask(Task):
         count_failures: int | None = None,
     ) -> None:
         n = checks.qubit_count(n_qubits)
-        shots = checks.whole("shots", shots, 1, checks.MAX_SHOTS)
-        runs = checks.whole("runs_per_step", runs_per_step, 1, 10**6)
+        shots, runs = checks.shot_count(shots), checks.run_count(runs_per_step)
         amplitudes = probe_amplitudes(probe, n, excitations, strength)
         self.probe = Probe(amplitudes, checks.real("dephasing", dephasing, 0, 1))
         if window is None:
@@ -89,27 +92,20 @@ class PhaseTask(Task):
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         self.phases[rows] = self.model.window * (2 * uniforms(streams, rows, 1)[:, 0] - 1)
 
-    def _failure(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        return self.probe.failure(self.phases[rows, None] - probes[..., 0])
-
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        p, (cap, failures) = 1 - self._failure(rows, probes), self.model.count_law.code
-        return Readings(
-            *draw_runs(
-                p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams
-            )
-        )
+        p = _successes(self.phases, rows, probes, *self.probe.fringe)
+        return drawn_runs(p, rows, runs, max_shots, self.model.count_law, meter)
 
     def sample(
         self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
     ) -> Readings:
-        granted, chances = meter.charge(rows, shots), self._failure(rows, probes)
-        draws = zip(rows, granted, chances, strict=True)
-        failed = np.array([generator(meter.streams, row).binomial(n, q) for row, n, q in draws])
-        counts = np.stack([granted - failed, failed], axis=-1)
-        return Readings(counts, granted, counts[..., 0] / np.maximum(failed, 1), granted / shots)
+        weights = two_outcomes(_successes(self.phases, rows, probes, *self.probe.fringe).ravel())
+        tallies, owners = blank_tallies(shots.size, 2), rows.repeat(probes.shape[1])
+        how = 0.0, ENDLESS, meter.budget, meter.used, meter.streams
+        add_tallies(tallies, shots.flatten(), weights, np.arange(shots.size), owners, *how)
+        return tallied(tallies, shots)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         miss, period = angles[:, 0] - self.phases[rows], self.probe.period
@@ -128,3 +124,14 @@ class PhaseTask(Task):
         axes.axvline(angles[0], color="C1", linestyle="--", label="estimate")
         axes.set(title="Chance of success", xlabel="angle (radians)", ylim=(0, 1.05))
         axes.legend(loc="lower center", fontsize="x-small")
+
+
+@njit(cache=True)
+def _successes(
+    phases: np.ndarray, rows: np.ndarray, probes: np.ndarray, floor: float, weights: np.ndarray
+) -> np.ndarray:
+    p = np.empty(probes.shape[:2])
+    for i, row in enumerate(rows):
+        for k in range(probes.shape[1]):
+            p[i, k] = 1 - failure_at(phases[row] - probes[i, k, 0], floor, weights)
+    return p

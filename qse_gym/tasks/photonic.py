@@ -32,7 +32,7 @@ class Schedule:
         schedule = cls(
             checks.whole("evaluations", evaluations, 1, 10**7),
             checks.whole(trials_name, trials, 1, MAX_TRIALS),
-            checks.whole("runs_per_step", runs, 1, 10**6),
+            checks.run_count(runs),
         )
         checks.whole(f"evaluations × {trials_name}", schedule.shots, 1, checks.MAX_SHOTS)
         return schedule

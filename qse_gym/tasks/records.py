@@ -3,9 +3,20 @@
 import numpy as np
 
 from qse_gym.checks import require_memory
+from qse_gym.physics.counts import CountLaw, draw_runs
 from qse_gym.physics.runs import COLUMNS, summary
 from qse_gym.physics.tallies import totals
-from qse_gym.tasks.base import Readings
+from qse_gym.tasks.base import Meter, Readings
+
+
+def drawn_runs(
+    p: np.ndarray, rows: np.ndarray, runs: int, max_shots: int, law: CountLaw, meter: Meter
+) -> Readings:
+    """Whole runs of independent shots that succeed with the chances `p[R, K]`."""
+    cap, failures = law.code
+    return Readings(
+        *draw_runs(p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams)
+    )
 
 
 class Runs:

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from qse_gym.backends import sampler_circuits as circuits
-from qse_gym.backends.sampler import Program, Sampler
+from qse_gym.backends.aer import Aer
+from qse_gym.backends.sampler import Sampler
+from qse_gym.backends.transpiled import Transpiled
 from qse_gym.checks import require_memory
 from qse_gym.physics.counts import CountLaw
+from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise
 from qse_gym.physics.runs import DONE, FAILED, OPEN, SHOTS, read_runs
 from qse_gym.physics.streams import generator
@@ -29,7 +32,7 @@ class SampledDevice:
 
     def __init__(
         self,
-        sampler: Sampler,
+        sampler: Sampler | Aer,
         preparation: Any,
         ansatz: Any,
         law: CountLaw,
@@ -41,15 +44,15 @@ class SampledDevice:
         if noise.drift:
             raise ValueError("Drift is simulated only on the fast path: leave out backend=.")
         self.sampler, self.law, self.noise = sampler, law, noise
-        self.preparation, self.ansatz = preparation, circuits.as_qiskit(ansatz)
+        self.preparation, self.ansatz = preparation, as_qiskit(ansatz)
         self.bitstrings = readout == "bitstring"
-        self._programs: dict[int | None, Program] = {}  # By the number of turned qubits.
-        self._setups: dict[int, tuple[Program, np.ndarray | None]] = {}  # By row.
+        self._programs: dict[int | None, Transpiled] = {}  # By the number of turned qubits.
+        self._setups: dict[int, tuple[Transpiled, np.ndarray | None]] = {}  # By row.
         self._paces: dict[int, float] = {}  # By row: shots a run at its last cheapest probe.
 
     def set_ansatz(self, ansatz: Any) -> None:
         """Measure behind another circuit from each row's next `reset` on."""
-        self.ansatz = circuits.as_qiskit(ansatz)
+        self.ansatz = as_qiskit(ansatz)
         self._programs.clear()
 
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:

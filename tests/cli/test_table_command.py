@@ -6,7 +6,7 @@ import pytest
 
 from qse_agents.cli import main
 from qse_agents.estimators.cloner_table import OpticalTable, parse_counts
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 
 DEVICE = cloner.IDEAL + np.array([6, -4] + [0] * 12)
 
@@ -45,7 +45,7 @@ def measured(prompt, order=slice(None)):
 def test_typed_counts_lead_to_the_optimum(converse):
     code, out, err = converse([measured] * 13)
     assert (code, err) == (0, "") and "poorly" not in out
-    assert cloner.mean_fidelities(angles_in(out), DEVICE).min() > cloner.BOUND - 0.003
+    assert cloner.mean_fidelities(angles_in(out), DEVICE).min() > cloning.BOUND - 0.003
 
 
 def test_typos_are_asked_again_or_undone_and_a_log_resumes(converse, tmp_path):

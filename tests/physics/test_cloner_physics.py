@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 from qse_gym import cloner_coincidences
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.physics.optics import output_distribution, patterns
 
 REFERENCE = Path(__file__).parents[1] / "data" / "cloner_reference.csv"
@@ -40,7 +40,7 @@ def test_no_setting_beats_the_bound_or_the_trade_off_curve():
     assert ((2 * fidelities - 1) ** 2).sum(-1).max() < 1 + 1e-9
     for start in angles[np.argsort(-fidelities.min(-1))[:3]]:
         best = minimize(lambda x: -cloner.mean_fidelities(x).min(), start, method="Nelder-Mead")
-        assert cloner.BOUND - 1e-4 < -best.fun < cloner.BOUND + 1e-12
+        assert cloning.BOUND - 1e-4 < -best.fun < cloning.BOUND + 1e-12
 
 
 def through_general_optics(angles, eta, device):
@@ -98,3 +98,16 @@ def test_settings_without_coincidences_have_fidelity_one_half():
 def test_bad_input_is_refused(keywords, message):
     with pytest.raises(ValueError, match=message):
         cloner_coincidences(1, 2, 3, **keywords)
+
+
+def test_plain_numbers_give_what_arrays_give():
+    table = np.genfromtxt(REFERENCE, delimiter=",", skip_header=1)
+    for row in table.tolist():
+        ours = cloner_coincidences(*row[:5], convention="equation")
+        np.testing.assert_allclose(ours, row[5:9], rtol=0, atol=1e-12)
+    batch = cloner_coincidences([31], 14, 45, 70)
+    assert cloner_coincidences(31, 14, 45, 70) == pytest.approx(batch[0])
+    with pytest.raises(ValueError, match="finite"):
+        cloner_coincidences(float("nan"), 14, 45, 70)
+    with pytest.raises(ValueError, match="visibility"):
+        cloner_coincidences(31, 14, 45, 70, 1.5)

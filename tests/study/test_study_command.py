@@ -154,6 +154,12 @@ def test_a_failing_agent_stops_no_other_and_an_edit_makes_new_jobs(tmp_path, mon
     assert {job.id for job in make_plan(config).jobs} & {*tally.ran, *tally.failed} == {*tally.ran}
 
 
+def test_diagnostics_of_a_gate_builder_are_refused_before_any_work():
+    environment = {"id": "QSE-GHZ-v0", "diagnostics": 1}
+    with pytest.raises(ValueError, match="builds gates"):
+        make_plan({"agents": [{"name": "maskable-ppo"}], "environments": [environment]})
+
+
 @pytest.mark.parametrize("name", ["quick", "branches"])
 def test_the_shipped_studies_give_both_branches_the_same_tasks(name):
     plan = make_plan(tomllib.loads((STUDIES / f"{name}.toml").read_text("utf-8")))

@@ -98,3 +98,12 @@ def test_mle_reaches_the_bound_and_its_slope(probe, slope):
         errors.append(result.errors.mean())
         assert 0.67 < errors[-1] / result.limits[-1] < 1.5
     assert np.polyfit(np.log(sizes), np.log(errors), 1)[0] == pytest.approx(slope, abs=0.15)
+
+
+def test_fixed_shots_in_one_call_equal_a_call_for_each_probe():
+    probes, shots = np.linspace(-0.3, 0.3, 5)[:, None], [10, 2000, 1, 70_000, 90_000]
+    together, apart = (qse_gym.Referee("QSE-Phase-v0").open(2027) for _ in range(2))
+    whole = together.sample(probes, shots)
+    assert whole.shots.tolist() == [*shots[:4], 100_000 - sum(shots[:4])]
+    for k, probe in enumerate(probes):
+        np.testing.assert_equal(tuple(apart.sample(probe, shots[k]).at(0)), tuple(whole.at(k)))

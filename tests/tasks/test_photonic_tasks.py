@@ -5,7 +5,7 @@ from scipy.stats import binom, chisquare, entropy
 
 from qse_gym import cloner_coincidences
 from qse_gym.envs.lab import Referee
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.physics.mesh import mesh_unitary
 from qse_gym.physics.optics import pattern_probability
 from qse_gym.tasks.eavesdrop import information_curve
@@ -75,7 +75,7 @@ def test_hidden_faults_fill_their_ranges():
 def test_asymmetry_traces_the_trade_off_curve(asymmetry):
     referee = Referee(CLONER, asymmetry=asymmetry)
     lab = referee.open(1)
-    lab.submit(np.radians(cloner.best_setting(referee.task.targets[0], asymmetry, 2)[:2]))
+    lab.submit(np.radians(cloning.best_setting(referee.task.targets[0], asymmetry, 2)[:2]))
     episode = referee.score()
     f1, f2 = episode.report["fidelities"]
     assert (2 * f1 - 1) ** 2 + (2 * f2 - 1) ** 2 == pytest.approx(1, abs=1e-6)
@@ -123,14 +123,14 @@ def test_no_attack_beats_the_curve_and_the_best_one_has_no_gap():
     report = referee.task.report(FIRST.repeat(len(angles)), angles)
     useful = report["error_rate"] < 0.5
     assert (report["information"] <= information_curve(report["error_rate"]) + 1e-9)[useful].all()
-    curve = np.radians([cloner.best_setting(asymmetry=a) for a in np.linspace(0.3, 0.4, 11)])
+    curve = np.radians([cloning.best_setting(asymmetry=a) for a in np.linspace(0.3, 0.4, 11)])
     assert referee.task.error(FIRST.repeat(11), curve).min() < 0.005
 
 
 def test_aborts_come_as_often_as_the_report_says():
     referee = Referee(LINE, offset_deg=0, evaluations=1000)
     lab = referee.open(0)
-    lab.submit(np.radians(cloner.best_setting(asymmetry=0.25)[:2]))
+    lab.submit(np.radians(cloning.best_setting(asymmetry=0.25)[:2]))
     bits, bob, _, aborted = lab.measure(np.tile(lab.estimate, (1000, 1))).counts.T
     assert (bits == 1000).all() and (aborted == (bob > 110)).all()
     assert aborted.mean() == pytest.approx(referee.score().report["abort_probability"], abs=0.05)

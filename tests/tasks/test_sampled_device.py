@@ -13,7 +13,7 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from scipy import stats
 
 from qse_gym import Referee
-from qse_gym.backends import sampler, sampler_circuits
+from qse_gym.backends import aer, sampler_circuits, transpiled
 
 PLUS = np.full(4, 0.5)
 
@@ -91,8 +91,10 @@ def test_aer_runs_agree_with_the_fast_path(keywords):
 
 
 def test_every_executed_shot_is_charged_and_the_budget_holds(monkeypatch):
-    calls, transpile = [], sampler.transpile
-    monkeypatch.setattr(sampler, "transpile", lambda *a, **k: calls.append(1) or transpile(*a, **k))
+    calls, transpile = [], transpiled.transpile
+    monkeypatch.setattr(
+        transpiled, "transpile", lambda *a, **k: calls.append(1) or transpile(*a, **k)
+    )
     device = Logged(AerSampler(seed=1))
     env = gym.make("QSE-Haar-v0", backend=device, shots=90)
     for episode in (1, 2):
@@ -218,6 +220,23 @@ def test_a_noise_model_reaches_gates_outside_its_basis():
     model.add_all_qubit_readout_error(ReadoutError([[0.8, 0.2], [0, 1]]))
     lab = Referee("QSE-GHZ-v0", noise=model, backend="aer", **keywords).open(0)
     assert stats.binomtest(lab.sample(lab.estimate, 2000).counts[0, 1], 2000, 0.2).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("method", ["automatic", "density_matrix", "statevector"])
+def test_the_circuits_of_one_aer_job_share_no_shots(method, monkeypatch):
+    # Aer's seeds lie about 2,000 apart, so shared shots would draw neighbours' counts together.
+    monkeypatch.setattr(aer, "_DENSITY_QUBITS", 0 if method == "statevector" else 10)
+    model = NoiseModel()
+    model.add_all_qubit_quantum_error(depolarizing_error(0.3, 1), ["sx", "x"])
+    device, circuit = aer.Aer(None if method == "automatic" else model), QuantumCircuit(1)
+    device._simulator.set_options(method=method)
+    circuit.ry(np.pi / 2, 0)
+    circuit.measure_all()
+    program = device.compile(circuit)
+    records = device.run(program, np.zeros((40, 0)), np.full(40, 12_000), np.random.default_rng(0))
+    steps = np.diff(np.sum(records, axis=1).reshape(-1, 2)) / np.sqrt(2 * 12_000 / 4)
+    assert stats.chi2(20).ppf(0.001) < np.sum(steps**2) < stats.chi2(20).ppf(0.999)
+    assert abs(np.corrcoef(records[0][1:], records[0][:-1])[0, 1]) < 0.04
 
 
 def elsewhere():

@@ -9,7 +9,7 @@ from scipy import stats
 
 from qse_gym import Referee
 from qse_gym.physics.noise import Noise
-from qse_gym.tasks import devices
+from qse_gym.tasks import simulated
 
 ALL = {"depolarising": 0.05, "readout": 0.02, "drift": 1e-3, "correlation": 0.3}
 
@@ -102,7 +102,7 @@ def test_drift_turns_a_qubit_at_the_stated_rate_even_within_one_probe():
 @pytest.mark.parametrize("readout", ["counts", "bitstring"])
 @pytest.mark.parametrize("method", ["measure", "sample"])
 def test_k_probes_equal_k_calls(noise, readout, method, monkeypatch):
-    monkeypatch.setattr(devices, "_CHUNK", 16)
+    monkeypatch.setattr(simulated, "_CHUNK", 16)
     probes, amount = np.random.default_rng(0).normal(0, 0.2, (5, 9)), 30
     together, apart = (getattr(opened(noise, readout=readout)[1], method) for _ in range(2))
     whole = together(probes, amount)

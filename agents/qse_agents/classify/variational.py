@@ -21,8 +21,9 @@ from qse_gym.backends.simulator import Simulator
 from qse_gym.kernels import QuantumKernel
 from qse_gym.kernels.feature_maps import FeatureMap
 from qse_gym.physics.ansaetze import hea
-from qse_gym.physics.counts import CountLaw, draw_runs
+from qse_gym.physics.counts import CountLaw
 from qse_gym.tasks.base import Brief, Meter, Readings, Task
+from qse_gym.tasks.records import drawn_runs
 
 KIND = "classifier"
 RUNS = 256  # A probe. The success rate stays far from 1, so one run says little.
@@ -71,9 +72,7 @@ class ClassifierTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        p, (cap, failures) = self.success(probes), CountLaw().code
-        books = (meter.budget, meter.used, meter.streams)
-        return Readings(*draw_runs(p, rows, runs, max_shots, cap, failures, *books))
+        return drawn_runs(self.success(probes), rows, runs, max_shots, CountLaw(), meter)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         return 1 - self.success(angles)
@@ -132,7 +131,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
                 f"to {states.shape[1]} classes apart; got {len(self.classes_)} class(es)."
             )
         depth = checks.whole("depth", self.depth, 0, 1000)
-        shots = checks.whole("shots", self.shots, 1, checks.MAX_SHOTS)
+        shots = checks.shot_count(self.shots)
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         episode = next(optimise(ClassifierTask(states, labels, depth, shots), agent, [seed]))
         self.angles_, self.shots_used_ = np.array(episode.angles), episode.shots_used

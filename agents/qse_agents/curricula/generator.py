@@ -5,14 +5,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from qse_agents.policies.network import mlp
+
 _BATCH, _RATE = 128, 3e-3
 
 
 def _mlp(n_in: int, n_out: int) -> nn.Sequential:
-    last = nn.Linear(64, n_out)
-    nn.init.zeros_(last.weight)
-    nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(n_in, 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU(), last)
+    return mlp(n_in, 64, n_out, nn.SiLU)
 
 
 def _descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.envs.core import Episodes
-from qse_gym.physics.gates import Circuit
+from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise
 from qse_gym.tasks.state import StateTask
 
@@ -65,7 +65,7 @@ def task_of(env_id: str, keywords: Mapping[str, Any], niche: Niche) -> tuple[str
 
 
 def _weakened(preparation: Any, power: float) -> Any:
-    circuit = preparation.to_qiskit() if isinstance(preparation, Circuit) else preparation
+    circuit = as_qiskit(preparation)
     weak = circuit.copy_empty_like()
     for step in circuit.data:
         entangles = len(step.qubits) > 1 and not step.is_directive()

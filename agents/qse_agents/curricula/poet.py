@@ -16,7 +16,15 @@ import numpy as np
 from qse_agents.curricula import flags, niches
 from qse_agents.curricula.niches import Niche
 from qse_agents.policies.recipe import Recipe, training_command
-from qse_agents.policies.stored import FORMAT, RECORD, WEIGHTS, StoredPolicy, split_keywords
+from qse_agents.policies.stored import (
+    FORMAT,
+    RECORD,
+    WEIGHTS,
+    StoredPolicy,
+    another_run,
+    require_no_policy,
+    split_keywords,
+)
 from qse_agents.policies.training import train
 from qse_agents.storage import PathLike, atomic, fresh_folder, read_record, write_record
 from qse_agents.study.jobs import Job, Store
@@ -89,16 +97,12 @@ class Poet:
 
 def _claim(out: Path, log: dict[str, Any]) -> None:
     """Take `out` for a new run, or check that it holds the unfinished same one."""
-    if (out / RECORD).exists():
-        raise FileExistsError(f"{out} already holds a trained policy. Choose another folder.")
+    require_no_policy(out)
     if not (out / LOG).exists():
         write_record(fresh_folder(out) / LOG, "curriculum", 1, log)
     found = read_record(out / LOG, "curriculum", 1)
     if any(found.get(key) != log[key] for key in ("options", "recipe")):
-        raise FileExistsError(
-            f"{out} holds another unfinished run. Choose another folder, or resume it with: "
-            f"{found.get('command')}"
-        )
+        raise another_run(out, found.get("command"))
 
 
 class _Search:

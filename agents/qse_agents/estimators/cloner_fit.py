@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import MAX_SHOTS, choose, real, whole
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.cloner import MEASUREMENTS
 
 # From the four outcomes to the counts that are told. Under "runs" the fourth count adds nothing.
@@ -40,7 +40,7 @@ class ClonerFit:
     ) -> None:
         self._rng = np.random.default_rng(seed)
         self._d = d = whole("n_angles", n_angles, 2, 3)
-        self._asymmetry = real("asymmetry", asymmetry, -cloner.MAX_ASYMMETRY, cloner.MAX_ASYMMETRY)
+        self._asymmetry = cloning.checked_asymmetry(asymmetry)
         self._prior_deg = real("prior_deg", prior_deg, 0.01, 45)
         self._reach_deg = real("reach_deg", reach_deg, 0, 45)
         # A point is (offsets, loss of visibility, log rate), in prior standard deviations.
@@ -48,7 +48,7 @@ class ClonerFit:
         self._information = np.eye(d + 2)
         self._readout = choose("measurement", measurement, _MEASUREMENTS)
         self._angles, self._counts = np.empty((0, 3)), np.empty((0, len(self._readout)))
-        self._nominal = cloner.best_setting(asymmetry=asymmetry)
+        self._nominal = cloning.best_setting(asymmetry=asymmetry)
         self._curvature = self._cost_curvature()
 
     def ask(self) -> NDArray[np.float64]:
@@ -101,7 +101,7 @@ class ClonerFit:
 
     def best(self) -> NDArray[np.float64]:
         """The angles of least cost on the fitted device."""
-        return cloner.best_setting(self.device, self._asymmetry, self._d)[: self._d]
+        return cloning.best_setting(self.device, self._asymmetry, self._d)[: self._d]
 
     def fidelities(self, angles_deg: ArrayLike) -> NDArray[np.float64]:
         """Both clones' fidelities on the fitted device."""
@@ -117,7 +117,7 @@ class ClonerFit:
         """The cost's Hessian at the nominal optimum, up to a factor."""
         steps = 0.5 * np.eye(3)[: self._d]
         corners = [
-            sign * cloner.cost(cloner.mean_fidelities(at), self._asymmetry)
+            sign * cloning.cost(cloner.mean_fidelities(at), self._asymmetry)
             for a, b, sign in ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))
             for at in [self._nominal + a * steps + b * steps[:, None]]
         ]

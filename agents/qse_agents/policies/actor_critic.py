@@ -89,6 +89,4 @@ def make_model(recipe: Recipe, brief: Brief, envs: VecEnv) -> tuple[Any, nn.Modu
         "features_extractor_kwargs": {"network": network},
     }
     settings = recipe.settings_of(method)
-    rate = settings["learning_rate"]
-    settings["learning_rate"] = lambda remaining: rate * max(remaining, 0.02)
     return method(policy, envs, policy_kwargs=extractor, device="cpu", **settings), network

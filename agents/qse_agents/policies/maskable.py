@@ -74,8 +74,6 @@ def make_model(recipe: Recipe, brief: Brief, envs: TrainingEnv) -> tuple[Any, nn
     if not isinstance(recipe.keywords.get("coupling_map", ""), str | list | tuple):
         raise TypeError("A stored policy needs coupling_map as a name or a list of pairs.")
     network, settings = gate_network(recipe, brief), recipe.settings_of(MaskablePPO)
-    rate = settings["learning_rate"]
-    settings["learning_rate"] = lambda remaining: rate * max(remaining, 0.02)
     learner = _Learner(_Policy, envs, policy_kwargs={"network": network}, device="cpu", **settings)
     shares = (checks.real(name, recipe.options[name], 0, 1) for name in ("warm_up", "growth"))
     learner.plan(envs, *(recipe.steps * share for share in shares))

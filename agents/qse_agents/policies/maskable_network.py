@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qse_agents.policies.recipe import Recipe
-from qse_gym.checks import options_of
+from qse_gym.checks import options_among
 from qse_gym.envs.controls.base import SUMMARY
 from qse_gym.envs.controls.gates import (
     ALLOWED,
@@ -95,8 +95,7 @@ class GatePlayer:
 
 
 def _control(brief: Brief, keywords: Mapping[str, Any]) -> GatesControl:
-    own = {key: keywords[key] for key in options_of(GatesControl) if key in keywords}
-    return GatesControl(brief, 1, np.zeros(1, np.uint64), **own)
+    return GatesControl(brief, 1, np.zeros(1, np.uint64), **options_among(keywords, GatesControl))
 
 
 def gate_network(recipe: Recipe, brief: Brief) -> GateNetwork:

@@ -41,13 +41,12 @@ class Shape:
         return PER_ANGLE * self.per_angle + SUMMARY
 
 
-def _mlp(n_in: int, hidden: int, n_out: int) -> nn.Sequential:
+def mlp(n_in: int, hidden: int, n_out: int, unit: type[nn.Module] = nn.Tanh) -> nn.Sequential:
+    """Two hidden layers, and an output that starts at zero."""
     last = nn.Linear(hidden, n_out)
     nn.init.zeros_(last.weight)
     nn.init.zeros_(last.bias)
-    return nn.Sequential(
-        nn.Linear(n_in, hidden), nn.Tanh(), nn.Linear(hidden, hidden), nn.Tanh(), last
-    )
+    return nn.Sequential(nn.Linear(n_in, hidden), unit(), nn.Linear(hidden, hidden), unit(), last)
 
 
 class Attention(nn.Module):
@@ -86,10 +85,10 @@ class Network(nn.Module):
             self.attention = Attention(CONTEXT + 1, shape.hidden, shape.history)
         self.n_global = GLOBAL_ACTIONS[shape.control]
         n_out = PER_ANGLE + 1 + self.n_global + shape.dense * shape.per_angle
-        self.trunk = _mlp(n_in, shape.hidden, n_out)
+        self.trunk = mlp(n_in, shape.hidden, n_out)
         self.skip = nn.Linear(self.n_context, n_out, bias=False)
         nn.init.zeros_(self.skip.weight)
-        self.value = _mlp(self.n_context + shape.hidden * (shape.memory == "lstm"), shape.hidden, 1)
+        self.value = mlp(self.n_context + shape.hidden * (shape.memory == "lstm"), shape.hidden, 1)
         self.log_std = nn.Parameter(torch.full((1 + self.n_global,), shape.log_std))
 
     def _context(self, frames: Tensor) -> Tensor:

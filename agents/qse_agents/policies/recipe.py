@@ -73,8 +73,10 @@ class Recipe:
         return cls(algorithm, env_id, defaults | dict(keywords), steps, seed, values)
 
     def settings_of(self, method: Any) -> dict[str, Any]:
-        """The options that `method` takes."""
-        return {key: self.options[key] for key in checks.keywords_of(method) if key in self.options}
+        """The options that SB3's `method` takes, with a learning rate that falls linearly."""
+        own = {key: self.options[key] for key in checks.keywords_of(method) if key in self.options}
+        rate = own["learning_rate"]
+        return own | {"learning_rate": lambda remaining: rate * max(remaining, 0.02)}
 
     def shape(self, brief: Brief) -> Shape:
         from qse_agents.policies.network import GLOBAL_ACTIONS, Shape

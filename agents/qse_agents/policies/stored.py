@@ -39,6 +39,18 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
     return own, {key: keywords[key] for key in keywords if key not in (*own, *_TRAINING_KEYWORDS)}
 
 
+def require_no_policy(folder: Path) -> None:
+    if (folder / RECORD).exists():
+        raise FileExistsError(f"{folder} already holds a trained policy. Choose another folder.")
+
+
+def another_run(folder: Path, command: str | None) -> FileExistsError:
+    return FileExistsError(
+        f"{folder} holds another unfinished run. Choose another folder, or resume it with: "
+        f"{command}"
+    )
+
+
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
     task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
     task["n_qubits"] = getattr(brief.model, "n_qubits", None)

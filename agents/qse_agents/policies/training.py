@@ -17,7 +17,13 @@ from stable_baselines3.common.logger import Logger, make_output_format
 from qse_agents.policies import checkpoint
 from qse_agents.policies.curve import COLUMNS, save_curve
 from qse_agents.policies.recipe import Recipe, describe, training_command
-from qse_agents.policies.stored import RECORD, WEIGHTS, StoredPolicy, save_policy
+from qse_agents.policies.stored import (
+    WEIGHTS,
+    StoredPolicy,
+    another_run,
+    require_no_policy,
+    save_policy,
+)
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import PathLike, fresh_folder
 from qse_agents.threads import one_thread
@@ -86,8 +92,7 @@ def _starting_record(
 ) -> dict[str, Any]:
     """The record of the checkpoint in `out`, or that of a new run."""
     wanted = json.loads(json.dumps(vars(recipe), default=describe))
-    if (out / RECORD).exists():
-        raise FileExistsError(f"{out} already holds a trained policy. Choose another folder.")
+    require_no_policy(out)
     if not (out / checkpoint.CHECKPOINT).exists():
         spent = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
         return {"recipe": wanted, "command": command, "teacher": teaching, **spent, "curve": []}
@@ -95,10 +100,7 @@ def _starting_record(
     if record["recipe"] | {"steps": recipe.steps} != wanted or (
         record.get("teacher", []) != teaching
     ):
-        raise FileExistsError(
-            f"{out} holds another unfinished run. Choose another folder, or resume it with: "
-            f"{record['command']}"
-        )
+        raise another_run(out, record["command"])
     own = ("steps_done", "shots", "seconds", "env_seconds", "curve")
     given = {"recipe": wanted, "command": command, "teacher": teaching}
     return given | {key: record[key] for key in own}

@@ -15,7 +15,7 @@ from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import Lab, Referee
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.physics.streams import episode_seeds
 
 TOLERANCE = 0.013  # The experiment's fidelities lay at most this far below the bound.
@@ -142,7 +142,7 @@ def _compare(group: Mapping[str, Any], seed: int, seeds: Sequence[int]) -> dict[
     task: Any = referee.task
     for one in seeds if task.brief.kind == "cloner" else ():
         lab, d = referee.open(one), task.brief.n_angles
-        lab.submit(np.radians(cloner.best_setting(task.targets[0], task.model.asymmetry, d)[:d]))
+        lab.submit(np.radians(cloning.best_setting(task.targets[0], task.model.asymmetry, d)[:d]))
         floors.append(referee.score().error)
     return {"metric": task.metric, "shots": task.brief.shots, "floors": floors, "agents": agents}
 

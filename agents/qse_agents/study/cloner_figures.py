@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Polygon
 
 from qse_agents.study.cloner_paper import Training
-from qse_gym.physics import cloner
+from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.photonic import plate_angles
 
 
@@ -19,7 +19,7 @@ def simplexes_on_cost(trainings: Mapping[str, Training]) -> Figure:
         probes = np.degrees(training.probes)
         phis, thetas = np.meshgrid(*np.linspace(probes.min(0) - 4, probes.max(0) + 4, 120).T)
         grid = plate_angles(np.radians(np.stack([phis, thetas], axis=-1)))
-        cost = cloner.cost(cloner.mean_fidelities(grid, training.device))
+        cost = cloning.cost(cloner.mean_fidelities(grid, training.device))
         levels = np.geomspace(0.04, 2, 25)
         shades = axes.contourf(phis, thetas, cost, levels, norm="log", cmap="viridis")
         for simplex in training.simplexes():
@@ -27,7 +27,7 @@ def simplexes_on_cost(trainings: Mapping[str, Training]) -> Figure:
         circle = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "lw": 0.5}
         for number, (phi, theta) in enumerate(probes[:7], 1):
             axes.text(phi, theta, str(number), ha="center", va="center", size=8, bbox=circle)
-        axes.plot(*cloner.best_setting(training.device, 0, 2)[:2], "w+", ms=14, label="optimum")
+        axes.plot(*cloning.best_setting(training.device, 0, 2)[:2], "w+", ms=14, label="optimum")
         axes.plot(*np.degrees(training.angles), "ro", ms=5, label="final setting")
         axes.set(title=title, xlabel="φ (degrees)", ylabel="θ (degrees)")
     panels[0].legend(facecolor="darkgray")
@@ -43,12 +43,12 @@ def training_curves(trainings: Mapping[str, Training]) -> Figure:
         runs = np.arange(1, len(training.costs) + 1)
         top.plot(runs, training.measured[:, 0], color="tab:red", label="clone 1")
         top.plot(runs, training.measured[:, 1], "--", color="tab:blue", label="clone 2")
-        top.axhline(cloner.BOUND, color="black", lw=2, label="bound")
+        top.axhline(cloning.BOUND, color="black", lw=2, label="bound")
         top.set(title=title, ylim=(0, 1.02))
-        true = cloner.cost(cloner.mean_fidelities(plate_angles(training.probes), training.device))
+        true = cloning.cost(cloner.mean_fidelities(plate_angles(training.probes), training.device))
         bottom.semilogy(runs, training.costs, color="tab:green", label="measured, at one η")
         bottom.semilogy(runs, true, ":", color="tab:purple", label="true, over all η")
-        bottom.axhline(cloner.cost(cloner.ideal_fidelities()), color="black", lw=2)
+        bottom.axhline(cloning.cost(cloning.ideal_fidelities()), color="black", lw=2)
         bottom.set(xlabel="evaluation")
     for axes, label in zip(panels[:, 0], ("measured fidelity", "cost C"), strict=True):
         axes.set(ylabel=label)

@@ -89,6 +89,8 @@ def _runs(
             brief = prepare(env.env_id, solver, given)[0].brief
         else:
             brief, trainings = _trainings(env.env_id, given, player, seeds)
+        if env.diagnostics and brief.model.ansatz == "gates":
+            raise ValueError("diagnostics follow angles, and this agent builds gates.")
         size = getattr(brief.model, "n_qubits", None)
         cell = dict(zip(CELL, (setting, condition, size, brief.shots, player.label), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")

@@ -13,14 +13,13 @@ from scipy.optimize import minimize
 
 from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.study import diagnostics
-from qse_agents.trials import prepare
-from qse_gym.envs.core import Episodes
+from qse_agents.trials import begun, play, prepare
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
 from qse_gym.envs.scores import checkpoints
 from qse_gym.physics.counts import draw_runs
 from qse_gym.physics.streams import agent_generator
 from qse_gym.tasks.base import Readings
-from qse_gym.tasks.state import StateModel
+from qse_gym.tasks.state_model import StateModel
 
 FALL = 30  # A rate is fitted until the infidelity is this many times below its start.
 _SPACING = 1.03  # Points of a trace lie at least this factor apart in queries.
@@ -95,27 +94,22 @@ def _trace_optimiser(task: Any, agent: Agent, seed: int) -> list[Point]:
 def _trace_policy(
     env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: Mapping[str, Any]
 ) -> list[list[Point]]:
-    core = Episodes(env_id, len(seeds), max_steps=None, **keywords)
-    core.seed(seeds)
-    core.reset(rows := core.rows)
+    core = begun(env_id, seeds, keywords)
     task: Any = core.task
     traces: list[list[Point]] = [[] for _ in seeds]
-    measure, queries, due, state = task.measure, 0, 0.0, None
+    queries, due = 0, 0.0
 
-    def watched(rows: np.ndarray, probes: np.ndarray, runs: int, *how: Any) -> Readings:
+    def watch(rows: np.ndarray, probes: np.ndarray) -> None:
         nonlocal queries, due
         if queries >= due:
             due = _SPACING * queries
             for row, own in zip(rows, probes, strict=True):
                 seen = int(core.meter.used[row]), task.targets[row], core.control.estimate[row]
-                traces[row].append(_point(queries, *seen, own, runs))
+                traces[row].append(_point(queries, *seen, own, core.brief.runs))
         queries += probes.shape[1]
-        return measure(rows, probes, runs, *how)
 
-    task.measure = watched
-    while len(rows):
-        actions, state = agent.act(core.observation.copy(), state, queries == 0)
-        rows = rows[~core.step(rows, core.checked(actions, (core.size,))[rows]).terminated]
+    for _ in play(core, agent, watch):
+        pass
     return traces
 
 

@@ -14,7 +14,7 @@ from qse_agents import storage
 from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.rounds import Tomography
 from qse_gym.envs.lab import Lab, Referee
-from qse_gym.physics.noise import Noise
+from qse_gym.physics.noise import Noise, is_aer_model
 from qse_gym.tasks.targets import read_target
 
 
@@ -106,7 +106,7 @@ def _kept(tomography: Tomography, log: storage.PathLike | None) -> Iterator[None
 def _source(state: np.ndarray, sampler: Any, noise: Any) -> dict[str, Any]:
     """What a resumed run must share with its log, lest counts of two states be fitted as one."""
     rounded = np.round(state.view(float) * 1e6).astype("<i8")
-    if hasattr(noise, "noise_instructions"):  # Aer's NoiseModel
+    if is_aer_model(noise):
         noise = sorted(noise.noise_instructions)
     else:
         rates = asdict(Noise.of(noise)).items()

@@ -54,7 +54,7 @@ class Tomography:
                 f"{n_qubits} qubits is past the limit of {most} for an estimate of any state "
                 f"with readout={readout!r}."
             )
-        self.shots = checks.whole("shots", shots, 1, checks.MAX_SHOTS)
+        self.shots = checks.shot_count(shots)
         self.readout = readout
         self.depth = checks.whole("depth", depth, 0, MAX_DEPTH)
         self.seed = checks.whole("seed", seed, 0)

@@ -1,0 +1,76 @@
+"""What the faces for Gymnasium and SB3 share: the core, its picture, and a side door."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qse_gym.envs.core import Episodes
+from qse_gym.envs.render import Viewer
+from qse_gym.tasks.base import Brief
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+
+class Face:
+    """`targets` and `errors` are hidden from agents: they are for scoring and tests."""
+
+    def __init__(self, env_id: str, size: int, render_mode: str | None, **keywords: Any) -> None:
+        self.core = Episodes(env_id, size, **keywords)
+        self.render_mode = render_mode
+        self._viewer = None if render_mode is None else Viewer(render_mode, self.core)
+
+    def render(self) -> Any:
+        return self._viewer and self._viewer.frame()
+
+    def close(self) -> None:
+        if self._viewer:
+            self._viewer.close()
+
+    @property
+    def brief(self) -> Brief:
+        return self.core.brief
+
+    def circuit(self) -> QuantumCircuit:
+        """The ansatz as a parameterised circuit; under "gates", `built_circuit()` inverted."""
+        if getattr(self.brief.model, "ansatz", None) == "gates":
+            return self.built_circuit().inverse()
+        return self.core.brief.model.circuit()
+
+    def built_circuit(self, row: int = 0) -> QuantumCircuit:
+        """The gates that control="gates" has appended, which prepare the estimate from |0...0>."""
+        if getattr(self.brief.model, "ansatz", None) != "gates":
+            raise ValueError("Only control='gates' builds a circuit; circuit() gives the ansatz.")
+        return self.brief.model.simulator.circuit(self.core.control.estimate[row]).to_qiskit()
+
+    def action_masks(self) -> np.ndarray:
+        """[B, moves + angles]: the actions that control="gates" allows, for `MaskablePPO`."""
+        return self.core.control.action_masks()
+
+    def set_target_sampler(self, sampler: Callable[[np.random.Generator], Any] | None) -> None:
+        """Draw later episodes' hidden states from `sampler`, or with None from the id's family."""
+        if self.brief.kind != "state":
+            raise ValueError(f"A {self.brief.kind} task has no hidden state to sample.")
+        self.core.task.set_target_sampler(sampler)  # type: ignore[attr-defined]
+
+    @property
+    def targets(self) -> np.ndarray:
+        """[B, 2^n] hidden states."""
+        return self.core.task.targets.copy()  # type: ignore[attr-defined]
+
+    @property
+    def estimates(self) -> np.ndarray:
+        """[B, d] current estimates, in radians."""
+        return self.core.control.estimate.copy()
+
+    def errors(self) -> np.ndarray:
+        """[B] true errors of the current estimates."""
+        return self.core.task.error(self.core.rows, self.core.control.estimate)
+
+
+def plain(value: np.ndarray) -> Any:
+    """A row's entry of `info`: a Python number, or an array."""
+    return value.item() if value.ndim == 0 else value

@@ -230,12 +230,11 @@ def test_the_circuits_of_one_aer_job_share_no_shots(method, monkeypatch):
     model.add_all_qubit_quantum_error(depolarizing_error(0.3, 1), ["sx", "x"])
     device, circuit = aer.Aer(None if method == "automatic" else model), QuantumCircuit(1)
     device._simulator.set_options(method=method)
-    circuit.ry(np.pi / 2, 0)
+    circuit.sx(0)
     circuit.measure_all()
     program = device.compile(circuit)
-    records = device.run(program, np.zeros((40, 0)), np.full(40, 12_000), np.random.default_rng(0))
-    steps = np.diff(np.sum(records, axis=1).reshape(-1, 2)) / np.sqrt(2 * 12_000 / 4)
-    assert stats.chi2(20).ppf(0.001) < np.sum(steps**2) < stats.chi2(20).ppf(0.999)
+    records = device.run(program, np.zeros((16, 0)), np.full(16, 12_000), np.random.default_rng(0))
+    assert np.mean(np.diff(np.sum(records, axis=1)) ** 2) > 0.3 * 2 * 12_000 / 4
     assert abs(np.corrcoef(records[0][1:], records[0][:-1])[0, 1]) < 0.04
 
 

@@ -17,6 +17,7 @@ class _SteppedCMAES(CMAES):
     """A step uses the samples and scores that it is handed. Tied scores share their weights."""
 
     m: torch.Tensor
+    C: torch.Tensor
 
     def __init__(self, problem: Problem, **settings: Any) -> None:
         super().__init__(problem, **settings)
@@ -24,6 +25,7 @@ class _SteppedCMAES(CMAES):
             setattr(self, name, float(getattr(self, name)))
         self._all_weights = self.weights.numpy()
         self._best_weights = self._all_weights.clip(0)
+        self._rank_mu = self.c_mu * float(self._all_weights.sum())
 
     def draw(self, normals: np.ndarray) -> np.ndarray:
         self._zs, self._ys = normals, normals @ self.A.numpy().T
@@ -47,6 +49,15 @@ class _SteppedCMAES(CMAES):
         shift = weights @ self._ys
         self.m = torch.from_numpy(self.m.numpy() + self.c_m * self.sigma.item() * shift)
         return torch.from_numpy(weights @ self._zs), torch.from_numpy(shift)
+
+    def update_C(self, _zs: Any, _ys: Any, ranked: torch.Tensor, h_sig: torch.Tensor) -> None:
+        # EvoTorch's update as one product. Its own holds a d × d matrix for each sample.
+        zs, ys, weights, path = self._zs, self._ys, ranked.numpy(), self.p_c.numpy()
+        weights = np.where(weights > 0, weights, len(path) * weights / np.vecdot(zs, zs))
+        rank_one = self.c_1 * (1 - (1 - h_sig.item()) * self.c_c * (2 - self.c_c))
+        kept = (1 - rank_one - self._rank_mu) * self.C.numpy()
+        learnt = (self.c_1 * path)[:, None] * path + (ys.T * (self.c_mu * weights)) @ ys
+        self.C = torch.from_numpy(kept + learnt)
 
 
 class CovarianceAdaptation:

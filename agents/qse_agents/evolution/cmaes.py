@@ -15,6 +15,7 @@ class CMAES(Banded):
     """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
 
     rate: float = 1.0  # Of the centre.
+    trust: float = 10.0  # The centre's rate is at most trust·√d, lest few angles overshoot.
     sigma_rate: float = 1.0
     covariance_rate: float = 1.0
     mirrored: bool = True  # False: independent probes.
@@ -24,10 +25,14 @@ class CMAES(Banded):
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.real("rate", self.rate, 0, 10)
+        checks.real("trust", self.trust, 0)
         checks.real("sigma_rate", self.sigma_rate, 1e-6, 10)
         checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
         if not isinstance(self.mirrored, bool):
             raise ValueError(f"mirrored must be true or false, got {self.mirrored!r}.")
+
+    def matrices(self, size: int) -> int:
+        return 12
 
     def begin(
         self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
@@ -40,7 +45,7 @@ class CMAES(Banded):
             pace.size,
             rng,
             self.mirrored,
-            c_m=self.rate,
+            c_m=min(self.rate, self.trust * len(centre) ** 0.5),
             damp_sigma_ratio=1 / self.sigma_rate,
             c_1_ratio=self.covariance_rate,
             c_mu_ratio=self.covariance_rate,

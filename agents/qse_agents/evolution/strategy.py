@@ -79,6 +79,10 @@ class Strategy(Paced, ABC):
     ) -> tuple[Search, Update]:
         """A search of `pace.size` probes around `centre`, and the rule that moves it."""
 
+    def matrices(self, size: int) -> int:
+        """How many d × d matrices a generation holds. EvoTorch's gradients have some a probe."""
+        return 3 * size + 12 if self.full_covariance else 0
+
     def next_radius(self, radius: float, pace: Pace) -> float:
         """The radius of the next generation, given the one that the update left."""
         return radius
@@ -86,7 +90,7 @@ class Strategy(Paced, ABC):
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief, d = lab.brief, lab.brief.n_angles
         size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
-        numbers = d * (3 * size + 12) * d if self.full_covariance else 8 * size * d
+        numbers = (8 * size + self.matrices(size) * d) * d
         checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
         from qse_agents.threads import one_thread
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numba import njit
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
@@ -58,8 +59,7 @@ class QSEVecEnv(Face, VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         core = self.core
         step = core.step(core.rows, self._actions)
-        self._returns += step.reward
-        done = step.terminated | step.truncated
+        done = _book(self._returns, step.reward, step.terminated, step.truncated)
         public = core.info(core.rows, step) if self.step_info or step.any_done else {}
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for key, values in public.items() if self.step_info else ():
@@ -104,6 +104,16 @@ class QSEVecEnv(Face, VecEnv):
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+
+
+@njit(cache=True)
+def _book(
+    returns: np.ndarray, reward: np.ndarray, terminated: np.ndarray, truncated: np.ndarray
+) -> np.ndarray:
+    """Add to the returns, and tell which episodes have ended."""
+    for row in range(len(returns)):
+        returns[row] += reward[row]
+    return terminated | truncated
 
 
 def make_vec_env(env_id: str, n_envs: int = 1, seed: Seed = None, **env_kwargs: Any) -> QSEVecEnv:

@@ -44,10 +44,15 @@ class CpuEngine:
         if self._program.steps:
             angles = self._values(angles)
         rows = _NO_ROWS if rows is None else rows
-        if batch * seconds >= _THREAD_SECONDS:
-            checks.require_memory(
-                8 * batch + 16 * self._size * _threads(batch, seconds), "This batch"
+        if batch * seconds < _THREAD_SECONDS:  # Here each Python call shows in the time.
+            result = np.empty(batch)
+            fault = run(
+                code, numbers, start, states, rows, angles, result, _NO_STATES, 0, batch, check
             )
+            if fault:
+                raise ValueError(MESSAGES[fault])
+            return result
+        checks.require_memory(8 * batch + 16 * self._size * _threads(batch, seconds), "This batch")
         result = np.empty(batch)
         _run(
             (code, numbers, start, states, rows, angles, result, _NO_STATES), batch, seconds, check
@@ -81,7 +86,7 @@ class CpuEngine:
         return _Job(*plan(rest, active), start)
 
     def _evolve(self, job: _Job, values: np.ndarray, batch: int) -> np.ndarray:
-        checks.require_memory(16 * self._size * batch, f"A batch of {batch:,} states")
+        checks.require_memory(16 * self._size * batch, "This batch of states")
         result = np.empty((batch, self._size), complex)
         code, numbers, seconds, start = job
         arrays = code, numbers, start, _NO_STATES, _NO_ROWS, values, _NO_PROBABILITIES, result
@@ -102,12 +107,14 @@ class CpuEngine:
 
 
 def _threads(batch: int, seconds: float) -> int:
+    if batch * seconds < 2 * _THREAD_SECONDS:
+        return 1
     limit: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    return max(1, min(limit, batch, int(batch * seconds / _THREAD_SECONDS)))
+    return min(limit, batch, int(batch * seconds / _THREAD_SECONDS))
 
 
 def _run(arrays: tuple[np.ndarray, ...], batch: int, seconds: float, check: bool) -> None:
-    if batch * seconds < 2 * _THREAD_SECONDS or (threads := _threads(batch, seconds)) == 1:
+    if (threads := _threads(batch, seconds)) == 1:
         fault = run(*arrays, 0, batch, check) if batch else 0
     else:
         fault = _share(arrays, batch, threads, check)

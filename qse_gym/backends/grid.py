@@ -40,11 +40,9 @@ class GateGrid:
                     gates.append(Gate(GATES[int(kind) - 1], qubits, angle))
         return Circuit(self.n_qubits, tuple(gates))
 
-    def apply(self, states: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """[A, 2^n]: V†|state> for `states[A, 2^n]` and `angles[A, d]`."""
-        turned, slots = np.array(states, complex, order="C", ndmin=2), self.slots(angles)
-        for state, grid in zip(turned, slots, strict=True):
-            _undo(state, grid)
+    def turned(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """[A, 2^n]: V†|states[rows]>."""
+        _undo_each(turned := states.take(rows, 0), self.slots(angles))
         return turned
 
     def overlap(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -61,6 +59,12 @@ def _overlap(states: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> np.ndar
         _undo(state, slots[i])
         chances[i] = min(state[0].real ** 2 + state[0].imag ** 2, 1.0)
     return chances
+
+
+@njit(cache=True)
+def _undo_each(states: np.ndarray, slots: np.ndarray) -> None:
+    for i in range(len(states)):
+        _undo(states[i], slots[i])
 
 
 @njit(cache=True)

@@ -67,6 +67,13 @@ class Simulator:
             raise ValueError(MESSAGES[BAD_SHAPES])
         return self._engine.overlap(states, rows, angles, batch, False)
 
+    def turned(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """`apply(states[rows], angles)` for inner loops, with the arrays that `overlap` takes."""
+        batch = len(rows)
+        if angles.shape != (batch, self.n_angles) or states.shape[1:] != (self._size,):
+            raise ValueError(MESSAGES[BAD_SHAPES])
+        return self._engine.evolve(states.take(rows, 0), angles, batch, False)
+
     def apply(self, states: Any, angles: Any) -> np.ndarray:
         """U|state>, as complex128[B, 2^n]. `states=None` means |0...0>."""
         if states is None:

@@ -85,6 +85,12 @@ class Noise:
 
 
 @njit(cache=True)
+def depolarised(chance: Any, rate: float, size: int) -> Any:
+    """The chance of one among `size` outcomes, or an array of such chances."""
+    return (1 - rate) * chance + rate / size
+
+
+@njit(cache=True)
 def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: float) -> np.ndarray:
     """[A, 2^n] chances of reading each bitstring from `states[A, 2^n]`."""
     size = states.shape[1]
@@ -95,7 +101,7 @@ def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: fl
             weights[i, j] = states[i, j].real ** 2 + states[i, j].imag ** 2
             total += weights[i, j]
         for j in range(size):
-            weights[i, j] = (1 - depolarising) * (weights[i, j] / total) + depolarising / size
+            weights[i, j] = depolarised(weights[i, j] / total, depolarising, size)
         stride = 1 if up + down > 0 else size
         while stride < size:
             for block in range(0, size, 2 * stride):

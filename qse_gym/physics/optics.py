@@ -55,7 +55,9 @@ def output_distribution(
     source = Source(m := u.shape[-1], inputs, visibility)
     count = len(source.patterns)
     require_memory(8 * count * (u.size // m**2), "The output distribution")
-    return distributions(u.reshape(-1, m, m), *source.code).reshape(*u.shape[:-2], count)
+    out = np.zeros((*u.shape[:-2], count))  # NumPy gets large arrays faster than Numba does.
+    add_distributions(u.reshape(-1, m, m), out.reshape(-1, count), *source.code)
+    return out
 
 
 class Source:
@@ -66,7 +68,7 @@ class Source:
         overlap = math.sqrt(real("visibility", visibility, 0, 1))
         n_photons = whole("The number of photons", len(modes), 0, MAX_PHOTONS)
         self.patterns, *tables = _ladder(n_modes, n_photons)
-        self.code: tuple = (modes, overlap, *tables)  # The arguments of `distributions`.
+        self.code: tuple = (modes, overlap, *tables)  # For `add_distributions`.
 
 
 def _scattering(unitary: ArrayLike) -> NDArray[np.complex128]:
@@ -107,17 +109,18 @@ def _ladder(n_modes: int, n_photons: int) -> tuple[np.ndarray, ...]:
 
 
 @njit(cache=True, fastmath={"contract"})
-def distributions(
+def add_distributions(
     unitaries: np.ndarray,
+    out: np.ndarray,
     sources: np.ndarray,
     overlap: float,
     raised: np.ndarray,
     factorials: np.ndarray,
     starts: np.ndarray,
-) -> np.ndarray:
+) -> None:
     """Add photons one by one: those that interfere to amplitudes, the rest to probabilities."""
     k, m = len(sources), unitaries.shape[1]
-    everyone, out = (1 << k) - 1, np.zeros((len(unitaries), starts[k + 1] - starts[k]))
+    everyone = (1 << k) - 1
     values = np.empty(len(factorials), dtype=np.complex128)
     column = np.empty(m, dtype=np.complex128)
     for alike in range(everyone if overlap == 1 else 0, everyone + 1):  # A bit for each photon.
@@ -143,7 +146,6 @@ def distributions(
                     n += 1
             for i in range(out.shape[1]):
                 out[b, i] += values[starts[k] + i].real
-    return out
 
 
 @njit(fastmath={"contract"})

@@ -112,13 +112,12 @@ def add_runs(
 
 
 @njit(cache=True)
-def summary(progress: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """From `progress[R, K, 5]`: the shots, the score and the completed share of the runs."""
-    shape = progress.shape[:2]
+def summary(progress: np.ndarray, k: int, runs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The shots, the score and the completed share of the runs, each [P / k, k]."""
+    shape = len(progress) // k, k
     shots, score, complete = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
-    for i in range(shape[0]):
-        for k in range(shape[1]):
-            shots[i, k], failed = progress[i, k, SHOTS], progress[i, k, FAILED]
-            score[i, k] = (shots[i, k] - failed) / max(failed, 1)
-            complete[i, k] = progress[i, k, DONE] / runs
+    for probe, at in enumerate(np.ndindex(shape)):
+        shots[at], failed = progress[probe, SHOTS], progress[probe, FAILED]
+        score[at] = (shots[at] - failed) / max(failed, 1)
+        complete[at] = progress[probe, DONE] / runs
     return shots, score, complete

@@ -90,17 +90,17 @@ class InterferometerTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        checks.require_memory(self._bytes * len(rows) * probes.shape[1], "Measuring these meshes")
-        waves = _outputs(probes, self.targets, rows, self.n_modes, self._source.code)
+        waves = self._outputs(rows, probes)
         counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
         return Readings(counts, shots, _scores(counts, shots, self._root), complete)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        overlaps = [_overlap(output, self._root) for output in self._output(rows, angles)]
+        outputs = self._outputs(rows, angles[:, None])[:, 0, 0]
+        overlaps = [_overlap(output, self._root) for output in outputs]
         return np.maximum(1 - np.array(overlaps), 0)
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
-        output, goal = self._output(np.array([row]), angles[None])[0], self.model.target
+        output, goal = self._outputs(np.array([row]), angles[None, None]).ravel(), self.model.target
         shown = np.sort(np.argsort(-np.maximum(output, goal))[:20])
         x = np.arange(len(shown))
         axes.bar(x, output[shown], label="mesh")
@@ -110,22 +110,25 @@ class InterferometerTask(Task):
         axes.set(title="Output patterns", ylabel="probability")
         axes.legend(fontsize="x-small")
 
-    def _output(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        probes = np.ascontiguousarray(angles[:, None])
-        return _outputs(probes, self.targets, rows, self.n_modes, self._source.code)[:, 0, 0]
+    def _outputs(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """[R, K, 1, P] chances of the patterns."""
+        count, k, _ = probes.shape
+        checks.require_memory(self._bytes * count * k, "Measuring these meshes")
+        out = np.zeros((count, k, 1, len(self._root)))
+        _add_outputs(probes, self.targets, rows, self.n_modes, out, self._source.code)
+        return out
 
 
 @njit(cache=True)
-def _outputs(
-    probes: np.ndarray, errors: np.ndarray, rows: np.ndarray, m: int, source: tuple
-) -> np.ndarray:
-    """[R, K, 1, P] chances of the patterns."""
+def _add_outputs(
+    probes: np.ndarray, errors: np.ndarray, rows: np.ndarray, m: int, out: np.ndarray, source: tuple
+) -> None:
     count, k, d = probes.shape
     phases = np.empty((count * k, d))
     for i in range(count * k):
         for j in range(d):
             phases[i, j] = probes[i // k, i % k, j] + errors[rows[i // k], j]
-    return optics.distributions(compose(phases, m), *source).reshape(count, k, 1, -1)
+    optics.add_distributions(compose(phases, m), out.reshape(count * k, -1), *source)
 
 
 @njit(cache=True)

@@ -24,13 +24,13 @@ class Runs:
 
     def __init__(self, count: int, k: int, runs: int) -> None:
         require_memory(16 * count * k * runs, "Recording the runs of this many probes")
-        self.shape = count, k, -1
+        self.shape = count, k, runs
         self.counts = np.zeros((count * k, runs), np.int64)
         self.ends = np.zeros((count * k, runs), np.int64)
         self.progress = np.zeros((count * k, len(COLUMNS)), np.int64)
 
     def readings(self, bitstrings: bool) -> Readings:
-        sums = summary(self.progress.reshape(self.shape), self.counts.shape[1])
+        sums = summary(self.progress, self.shape[1], self.shape[2])
         extra = {"outcomes": self.ends.reshape(self.shape)} if bitstrings else None
         return Readings(self.counts.reshape(self.shape), *sums, extra)
 

@@ -8,7 +8,7 @@ import numpy as np
 from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import require_memory
 from qse_gym.physics.counts import CountLaw
-from qse_gym.physics.noise import Noise, outcome_weights, two_outcomes
+from qse_gym.physics.noise import Noise, depolarised, outcome_weights, two_outcomes
 from qse_gym.physics.runs import add_runs
 from qse_gym.physics.states import quaternions, rotate
 from qse_gym.physics.streams import normals
@@ -48,14 +48,14 @@ class SimulatedDevice:
             parts = (slice(start, start + size) for start in range(0, len(owners), size))
             return np.concatenate([self.success(states, owners[p], angles[p]) for p in parts])
         p, mixed = self.simulator.overlap(states, owners, angles), self.noise.depolarising
-        return (1 - mixed) * p + mixed / states.shape[1] if mixed else p
+        return depolarised(p, float(mixed), states.shape[1]) if mixed else p
 
     def distribution(
         self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray
     ) -> np.ndarray:
         """[A, 2^n] chances of reading each bitstring."""
         require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        turned = self.simulator.apply(states.take(owners, 0), angles)
+        turned = self.simulator.turned(states, owners, angles)
         return outcome_weights(turned, float(self.noise.depolarising), *self.flips)
 
     def measure(
@@ -103,14 +103,15 @@ class SimulatedDevice:
         everything, size = np.arange(count * k), _at_once(states)
         # A drifting row's next probe must wait for the state that its last one left.
         in_turn = self.noise.drift and k > 1
-        for wave in everything.reshape(count, k).T.copy() if in_turn else [everything]:
-            for start in range(0, len(wave), size):
-                which, own, chosen = wave[start : start + size], owners, angles
-                if len(which) < len(owners):
-                    own, chosen = owners[which], angles[which]
-                while len(paused := draw(self._weights(states, own, chosen), which, own, *how)):
-                    which, own, chosen = which[paused], own[paused], chosen[paused]
-                    rotate(states, own, self.ticks[own])
+        parts = [everything]
+        if in_turn or count * k > size:
+            waves = everything.reshape(count, k).T.copy() if in_turn else parts
+            parts = [wave[at : at + size] for wave in waves for at in range(0, len(wave), size)]
+        for which in parts:
+            own, chosen = (owners, angles) if len(parts) == 1 else (owners[which], angles[which])
+            while len(paused := draw(self._weights(states, own, chosen), which, own, *how)):
+                which, own, chosen = which[paused], own[paused], chosen[paused]
+                rotate(states, own, self.ticks[own])
 
     def _weights(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
         if self.bitstrings:

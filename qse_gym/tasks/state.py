@@ -108,7 +108,8 @@ class StateTask(Task):
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         # The weight on the other outcomes keeps its digits where 1 - p would lose them.
-        rest = self.model.simulator.apply(self.targets.take(rows, 0), angles)[:, 1:]
+        angles = np.ascontiguousarray(angles, float)
+        rest = self.model.simulator.turned(self.targets, rows, angles)[:, 1:]
         return np.minimum(np.vecdot(rest, rest).real, 1)
 
     @cached_property
@@ -127,7 +128,7 @@ class StateTask(Task):
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.
-        turned = self.model.simulator.apply(self.targets[row], angles[None])[0]
+        turned = self.model.simulator.turned(self.targets, np.array([row]), angles[None])[0]
         vectors = states.bloch_vectors(turned)
         qubits = np.arange(len(vectors))
         for axis, name in enumerate("XYZ"):

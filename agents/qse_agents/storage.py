@@ -68,9 +68,11 @@ def parse_record(text: str | bytes, source: PathLike, kind: str, newest: int) ->
         raise ValueError(f"{source} is damaged: {error}.") from error
     if not isinstance(record, dict) or record.get("format") != f"qse-gym/{kind}":
         raise ValueError(f"{source} is not a qse-gym {kind} file.")
-    if record.get("format_version") not in range(1, newest + 1):
+    if not isinstance(found := record.get("format_version"), int | float) or found < 1:
+        raise ValueError(f"{source} is damaged: its format version is {found!r}.")
+    if found not in range(1, newest + 1):
         raise ValueError(
-            f"{source} has format version {record.get('format_version')}, and this qse-gym reads "
+            f"{source} has format version {found}, and this qse-gym reads "
             f"up to {newest}. Upgrade qse-gym."
         )
     return record

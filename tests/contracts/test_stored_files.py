@@ -1,4 +1,4 @@
-"""Files that a released version wrote still open whole. Each release adds a folder of them."""
+"""Files that a released version wrote still open whole."""
 
 import json
 import shutil
@@ -49,6 +49,16 @@ def test_a_measurement_log_refits(stored):
     result = Tomography.load(stored / "measurements.json").result()
     assert result.shots_used == 2000
     assert abs(np.vdot([0.6, 0.8j], result.state)) ** 2 > 0.99
+
+
+@pytest.mark.parametrize(
+    ("version", "cause"), [(99, "Upgrade"), ("1", "damaged"), (None, "damaged")]
+)
+def test_another_format_version_is_named(stored, version, cause):
+    record = json.loads((path := stored / "table.json").read_text())
+    path.write_text(json.dumps(record | {"format_version": version}))
+    with pytest.raises(ValueError, match=cause):
+        OpticalTable(path)
 
 
 def test_an_optical_table_resumes(stored):

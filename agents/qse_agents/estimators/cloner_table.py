@@ -42,7 +42,6 @@ class OpticalTable:
                 if value != (stored := self.settings.get(key)):
                     raise ValueError(f"{log} was begun with {key}={stored}, not {value}.")
         else:
-            checks.whole("seed", self.settings["seed"], 0)
             self._replay()
 
     def ask(self) -> list[float]:
@@ -71,6 +70,7 @@ class OpticalTable:
         write_record(self.log, _KIND, _FORMAT, content)
 
     def _replay(self) -> None:
+        self.settings["seed"] = checks.whole("seed", self.settings["seed"], 0)
         self.fit = ClonerFit(**self.settings)
         for evaluation in self.evaluations:
             self.fit.tell(**evaluation)

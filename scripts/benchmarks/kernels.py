@@ -19,6 +19,13 @@ from qse_gym.kernels import QSVC, QuantumKernel
 
 PEER = "qiskit-machine-learning"
 UCI = ("breast-cancer-wisconsin.data", "ionosphere.data", "spambase.data")
+# A child's peak memory counts its parent's, so a small process stands between it and this one.
+USAGE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def gram(rows: int, qubits: int, target: float) -> Iterator[Row]:
@@ -53,12 +60,9 @@ def study(folder: Path, *options: str) -> Iterator[Row]:
     time = peak = 0.0
     for name in UCI:
         command = [sys.executable, "-m", "qse_agents.cli", "kernel", str(folder / name), *options]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"qse kernel failed on {name}.")
-        time += usage.ru_utime + usage.ru_stime
-        peak = max(peak, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+        cost, size = subprocess.check_output([sys.executable, "-c", USAGE, *command]).split()
+        time += float(cost)
+        peak = max(peak, int(size) / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
     case = " ".join(("qse kernel", *options)) + ", three UCI files"
     yield Row(case, time)
     yield Row(f"{case}, peak memory", peak, unit="GB")

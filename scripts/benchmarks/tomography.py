@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.quantum_info import random_statevector
 from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import SamplerV2
 from qiskit_experiments.library import StateTomography
 
 from benchmarks.timing import Row, seconds
@@ -53,8 +55,9 @@ def compare(n: int, count: int) -> Iterator[Row]:
     yield Row(mean, error, {f"{PEER}' default fit": default}, 100, "")
     yield Row(mean, error, {"that fit's top eigenvector": top}, 2, "")
     yield Row(f"estimate, {case}", our_time, {f"{PEER} on Aer": peer_time}, 2)
-    on_aer = seconds(lambda: estimate(circuit, SHOTS, sampler="aer"))
-    yield Row(f"estimate on Aer, {case}", on_aer, {f"{PEER} on Aer": peer_time})
+    for name, sampler in ("Aer", "aer"), ("Aer's SamplerV2", SamplerV2()):
+        cost = seconds(partial(estimate, circuit, SHOTS, sampler=sampler))
+        yield Row(f"estimate on {name}, {case}", cost, {f"{PEER} on Aer": peer_time})
 
 
 def run(quick: bool) -> Iterator[Row]:

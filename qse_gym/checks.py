@@ -80,7 +80,8 @@ def real(name: str, value: object, low: float = -math.inf, high: float = math.in
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError(f"{name} must be a finite number, got {value!r}.")
     if not low <= float(value) <= high:
-        raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value!r}.")
+        span = f"be at least {low:g}" if high == math.inf else f"lie between {low:g} and {high:g}"
+        raise ValueError(f"{name} must {span}, got {value!r}.")
     return float(value)
 
 

@@ -85,6 +85,10 @@ class QSEVecEnv(Face, VecEnv):
     def render(self, mode: str | None = None) -> np.ndarray | None:
         return super().render()
 
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        """Only the first environment is drawn."""
+        return [self.render(), *[None] * (self.num_envs - 1)]
+
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "target":
             return list(self.targets[list(self._get_indices(indices))])

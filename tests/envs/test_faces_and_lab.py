@@ -178,6 +178,7 @@ def test_every_face_renders_its_first_row():
     single.step(np.ones(11)), envs.step(np.ones((2, 11))), sb3.step(np.ones((2, 11)))
     np.testing.assert_array_equal(envs.render()[0], frame := single.render())
     np.testing.assert_array_equal(sb3.render(), frame)
+    np.testing.assert_equal(sb3.get_images(), [frame, None])
 
 
 @pytest.mark.filterwarnings("ignore:.*non-interactive")

@@ -155,6 +155,17 @@ def test_bad_options_are_refused_by_name(name, option, value):
         make_agent(name, **{option: value})
 
 
+@pytest.mark.parametrize("task", [{"n_qubits": 1}, {"options": {"population": 8}}])
+def test_the_automatic_rate_of_cmaes_holds_back_where_a_long_step_overshoots(task):
+    def median(rate):
+        keywords = task | {"options": task.get("options", {}) | {"rate": rate}}
+        return evaluate(
+            "QSE-GHZ-v0", "cmaes", episodes=20, seed=2027, shots=10**4, **keywords
+        ).median
+
+    assert median("auto") < 0.7 * median(2.3)
+
+
 def test_a_covariance_too_large_for_memory_is_refused():
     lab = scripted_lab(None, 50_000, 10)
     with pytest.raises(ValueError, match="50,000 angles needs"):

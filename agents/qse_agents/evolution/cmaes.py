@@ -10,12 +10,16 @@ from qse_agents.pace import Pace
 from qse_gym import checks
 
 
+def auto_rate(d: int, population: int) -> float:
+    """A large generation can trust a long step. With few angles or few probes it overshoots."""
+    return min(2.3, 0.7 * min(d, population / 6) ** 0.5)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CMAES(Banded):
     """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
 
-    rate: float = 1.0  # Of the centre.
-    trust: float = 10.0  # The centre's rate is at most trust·√d, lest few angles overshoot.
+    rate: float | str = 1.0  # Of the centre. "auto" follows the angles and the population.
     sigma_rate: float = 1.0
     covariance_rate: float = 1.0
     mirrored: bool = True  # False: independent probes.
@@ -24,8 +28,8 @@ class CMAES(Banded):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.real("rate", self.rate, 0, 10)
-        checks.real("trust", self.trust, 0)
+        if self.rate != "auto":
+            checks.real("rate", self.rate, 0, 10)
         checks.real("sigma_rate", self.sigma_rate, 1e-6, 10)
         checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
         if not isinstance(self.mirrored, bool):
@@ -45,7 +49,7 @@ class CMAES(Banded):
             pace.size,
             rng,
             self.mirrored,
-            c_m=min(self.rate, self.trust * len(centre) ** 0.5),
+            c_m=auto_rate(len(centre), pace.size) if self.rate == "auto" else self.rate,
             damp_sigma_ratio=1 / self.sigma_rate,
             c_1_ratio=self.covariance_rate,
             c_mu_ratio=self.covariance_rate,

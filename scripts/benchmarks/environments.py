@@ -92,8 +92,8 @@ def cases(sizes: tuple[int, ...]) -> Iterator[tuple[str, float]]:
         for size in sizes:
             steps = STEPS if size < 1000 else 8
             yield f"{name}, batch of {size:,}", batch(env_id, size, steps, **keywords)
-    yield f"{DEFAULT}, backend=aer, gym.make", single(DEFAULT, 8, backend="aer")
-    yield f"{DEFAULT}, backend=aer, batch of 8", batch(DEFAULT, 8, 1, backend="aer")
+    yield f"{DEFAULT}, backend=aer, gym.make", single(DEFAULT, backend="aer")
+    yield f"{DEFAULT}, backend=aer, batch of 8", batch(DEFAULT, 8, 32, backend="aer")
     yield f"{DEFAULT}, batch of 1", batch(DEFAULT, 1)
     for size in (1, *sizes):
         yield f"SB3, batch of {size:,}", sb3(size)

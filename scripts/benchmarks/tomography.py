@@ -18,6 +18,7 @@ PEER = "qiskit-experiments"
 SHOTS = 10**6
 STATES = {3: 40, 4: 6, 5: 2}  # One error scatters by 1/sqrt(2^n - 1), so few qubits need many.
 REPEATS = 4  # Of our estimate of each state, to steady its mean.
+SAMPLERS = {"Aer": "aer", "Aer's SamplerV2": SamplerV2()}
 
 
 def prepared(state: np.ndarray) -> QuantumCircuit:
@@ -36,7 +37,7 @@ def peer(circuit: QuantumCircuit, seed: int) -> np.ndarray:
 
 
 def compare(n: int, count: int) -> Iterator[Row]:
-    errors, times = [], []
+    errors, times, on_aer = [], [], []
     for seed in range(2027, 2027 + count):
         state = random_statevector(2**n, seed).data
         circuit = prepared(state)
@@ -45,6 +46,9 @@ def compare(n: int, count: int) -> Iterator[Row]:
         middle = time.process_time()
         ours = [estimate(circuit, SHOTS, seed=seed * REPEATS + i).state for i in range(REPEATS)]
         times.append(((time.process_time() - middle) / REPEATS, middle - start))
+        if len(on_aer) < 5:  # Right after the peer, as Aer's speed wanders.
+            calls = (partial(estimate, circuit, SHOTS, sampler=s) for s in SAMPLERS.values())
+            on_aer.append([middle - start, *map(seconds, calls)])
         top = np.linalg.eigh(rho)[1][:, -1]
         overlaps = np.mean(np.abs(ours @ state.conj()) ** 2), np.vdot(state, rho @ state).real
         errors.append(1 - np.array([*overlaps, abs(np.vdot(state, top)) ** 2]))
@@ -55,8 +59,8 @@ def compare(n: int, count: int) -> Iterator[Row]:
     yield Row(mean, error, {f"{PEER}' default fit": default}, 100, "")
     yield Row(mean, error, {"that fit's top eigenvector": top}, 2, "")
     yield Row(f"estimate, {case}", our_time, {f"{PEER} on Aer": peer_time}, 2)
-    for name, sampler in ("Aer", "aer"), ("Aer's SamplerV2", SamplerV2()):
-        cost = seconds(partial(estimate, circuit, SHOTS, sampler=sampler))
+    peer_time, *costs = np.median(on_aer, axis=0)
+    for name, cost in zip(SAMPLERS, costs, strict=True):
         yield Row(f"estimate on {name}, {case}", cost, {f"{PEER} on Aer": peer_time})
 
 

@@ -13,7 +13,8 @@ from benchmarks.timing import Row, seconds
 from qse_gym.backends.simulator import Simulator
 
 # (qubits, batch) and the target. Small batches use one thread, so their ratio should be about 1.
-CASES = {(4, 2**17): 1.7, (8, 2**14): 1.7, (12, 512): 1.7, (16, 64): 1.7, (20, 4): 1.7}
+CASES = {(4, 2**17): 1.7, (8, 2**14): 1.7, (12, 512): 1.7, (16, 64): 1.7}
+CASES |= {(20, 4): 1.7, (20, 32): 1.7}
 CASES |= {(4, 1): 0.9, (4, 64): 0.9, (4, 4096): 0.9}
 
 

@@ -58,7 +58,6 @@ class Episodes:
         self.experiment = Experiment(self.task, self.size)
         self.meter = self.experiment.meter
         self.control = cls(self.brief, self.size, self.experiment.control_streams, **own)
-        self._action_shape = self.control.action_space.shape
         self.observation: np.ndarray = self.control.observation
         self.reward = make_reward(reward, count_target)
         cap = cls.max_steps if max_steps == "default" else max_steps
@@ -101,7 +100,7 @@ class Episodes:
     def checked(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
         """`actions` of shape `batch` + the action space's, as float64 [B, n_actions]."""
         actions = np.ascontiguousarray(actions, np.float64)
-        shape = batch + self._action_shape
+        shape = batch + self.control.action_space.shape
         if actions.shape != shape:
             raise ValueError(f"Expected an action of shape {shape}, got {actions.shape}.")
         actions = actions.reshape(self.size, -1)

@@ -195,7 +195,7 @@ def _coincidences(
 
 @njit(cache=True)
 def _one_setting(*numbers: float) -> np.ndarray:
-    """Broadcasting would take four times as long as this."""
+    """Broadcasting would take three times as long as this."""
     a, out = np.array(numbers), np.empty(4)
     _coincidences(a[0:1], a[1:2], a[2:3], a[3:4], a[4:5], numbers[5:], out)
     return out

@@ -9,8 +9,17 @@ from qse_agents.evolution.bridge import CMAES, Problem, silent
 from qse_agents.evolution.ranks import by_rank
 from qse_agents.evolution.sampling import mirrored_normals
 
-# EvoTorch holds these as tensors, on which each step would spend a third of its time.
-_RATES = "c_sigma damp_sigma c_c c_1 c_mu variance_discount_sigma variance_discount_c"
+# EvoTorch holds these as tensors and NumPy scalars, whose arithmetic is slower than a float's.
+_CONSTANTS = (
+    "c_sigma",
+    "damp_sigma",
+    "c_c",
+    "c_1",
+    "c_mu",
+    "variance_discount_sigma",
+    "variance_discount_c",
+    "unbiased_expectation",
+)
 
 
 class _SteppedCMAES(CMAES):
@@ -21,7 +30,7 @@ class _SteppedCMAES(CMAES):
 
     def __init__(self, problem: Problem, **settings: Any) -> None:
         super().__init__(problem, **settings)
-        for name in (*_RATES.split(), "unbiased_expectation"):
+        for name in _CONSTANTS:
             setattr(self, name, float(getattr(self, name)))
         self._all_weights = self.weights.numpy()
         self._best_weights = self._all_weights.clip(0)

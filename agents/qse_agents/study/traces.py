@@ -16,9 +16,9 @@ from qse_agents.study import diagnostics
 from qse_agents.trials import begun, play, prepare
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
 from qse_gym.envs.scores import checkpoints
-from qse_gym.physics.counts import draw_runs
 from qse_gym.physics.streams import agent_generator
-from qse_gym.tasks.base import Readings
+from qse_gym.tasks.base import Meter, Readings
+from qse_gym.tasks.records import drawn_runs
 from qse_gym.tasks.state_model import StateModel
 
 FALL = 30  # A rate is fitted until the infidelity is this many times below its start.
@@ -178,15 +178,15 @@ def _es_noise(
     """One sample's variance, and signal over variance for each shot, with fresh counts."""
     if not point.runs:
         return None, None
-    row, used = np.zeros(1, np.int64), np.zeros(1, np.int64)
-    streams, law = rng.integers(2**63, size=1).astype(np.uint64), model.count_law.code
+    row, meter = np.zeros(1, np.int64), Meter(1, 2**62)
+    meter.streams[:] = rng.integers(2**63, size=1)
 
     def score(probes: np.ndarray) -> np.ndarray:
         p = model.simulator.success_probability(point.target, probes)[None]
-        return draw_runs(p, row, point.runs, 10**12, *law, 2**62, used, streams)[2][0]
+        return drawn_runs(p, row, point.runs, 10**12, model.count_law, meter).score[0]
 
     samples = diagnostics.es_gradient_samples(
         score, point.centre, point.sigma, rng, 2048, point.mirrored
     )
     variance, signal = diagnostics.gradient_variance(samples)
-    return variance, signal / max(variance, 1e-300) * len(samples) / int(used[0])
+    return variance, signal / max(variance, 1e-300) * len(samples) / int(meter.used[0])

@@ -13,7 +13,7 @@ from qse_gym import checks
 from qse_gym.envs.core import Seed
 from qse_gym.envs.face import Face, plain
 from qse_gym.envs.render import RENDER_METADATA
-from qse_gym.physics.streams import episode_seeds
+from qse_gym.sampling.streams import episode_seeds
 
 
 class QSEVecEnv(Face, VecEnv):

@@ -27,13 +27,13 @@ OPTIMISERS = {
     ),
     "cspsa": Entry("self-guided tomography", {"state": "estimators.cspsa:CSPSA"}),
     "pauli": Entry("fixed Pauli tomography, pure-state fit", {"state": "estimators.pauli:Pauli"}),
-    "ssml": Entry("single-shot measurement learning", {"any": "estimators.ssml:SSML"}),
-    "spsa": Entry("simultaneous perturbation", {"any": "estimators.spsa:SPSA"}),
-    "nelder-mead": Entry("the simplex method", {"any": "estimators.nelder_mead:NelderMead"}),
+    "ssml": Entry("single-shot measurement learning", {"any": "baselines.ssml:SSML"}),
+    "spsa": Entry("simultaneous perturbation", {"any": "baselines.spsa:SPSA"}),
+    "nelder-mead": Entry("the simplex method", {"any": "baselines.nelder_mead:NelderMead"}),
     "gp": Entry(
-        "Gaussian-process optimisation", {"any": "estimators.gaussian_process:GaussianProcess"}
+        "Gaussian-process optimisation", {"any": "baselines.gaussian_process:GaussianProcess"}
     ),
-    "random": Entry("the best of random probes", {"any": "estimators.random_search:RandomSearch"}),
+    "random": Entry("the best of random probes", {"any": "baselines.random_search:RandomSearch"}),
 }
 
 POLICIES = {  # Trained by `qse train`; see presets/train.

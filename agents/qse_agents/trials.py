@@ -14,7 +14,7 @@ from qse_gym.envs.core import Episodes, Step, Watch
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.envs.scores import Episode, Scorer, checkpoints
-from qse_gym.physics.streams import agent_generator, episode_seeds
+from qse_gym.sampling.streams import agent_generator, episode_seeds
 from qse_gym.tasks.base import Task
 
 MAX_EPISODES = 10**6

@@ -2,23 +2,14 @@
 
 import os
 import sys
-import tomllib
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.presets import preset
 from qse_gym import checks
-
-PRESETS = Path(__file__).parent / "presets"
-
-
-def preset(name: str, *kinds: str) -> dict[str, Any]:
-    """Hyperparameters from presets/NAME.toml: its [any] table, then those named by `kinds`."""
-    path = PRESETS / f"{name}.toml"
-    tables = tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
-    return {key: value for kind in ("any", *kinds) for key, value in tables.get(kind, {}).items()}
 
 
 def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:

@@ -1,1 +1,1 @@
-"""What runs circuits: the compiled CPU simulator, Torch, and Qiskit samplers."""
+"""The simulator: one gate list, run by Numba, Torch or Triton."""

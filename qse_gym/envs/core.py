@@ -8,12 +8,12 @@ from numba import njit
 
 from qse_gym import checks
 from qse_gym.backends.inputs import all_finite
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.experiment import Experiment, make_task, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
 from qse_gym.physics.counts import ENDLESS
-from qse_gym.physics.streams import episode_seeds
-from qse_gym.tasks.base import Readings
+from qse_gym.sampling.streams import episode_seeds
 
 Seed = int | Sequence[int | None] | None
 Watch = Callable[[np.ndarray, np.ndarray], None]  # Sees rows and probes before they are measured.

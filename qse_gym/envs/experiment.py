@@ -8,8 +8,9 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.catalog import ENVIRONMENTS, Entry
-from qse_gym.physics.streams import seed_words
-from qse_gym.tasks.base import Meter, Task
+from qse_gym.devices.readings import Meter
+from qse_gym.sampling.streams import seed_words
+from qse_gym.tasks.base import Task
 
 
 def _entry(env_id: str) -> Entry:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.backends.inputs import all_finite
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.experiment import Experiment, make_task
 from qse_gym.envs.scores import Episode, Scorer
 from qse_gym.physics.counts import ENDLESS
-from qse_gym.tasks.base import Brief, Readings, Task
+from qse_gym.tasks.base import Brief, Task
 
 _ROW = np.zeros(1, np.int64)
 

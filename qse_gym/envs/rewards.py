@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qse_gym import checks
-from qse_gym.tasks.base import Readings
+from qse_gym.devices.readings import Readings
 
 
 class Outcome(NamedTuple):

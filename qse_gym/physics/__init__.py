@@ -1,1 +1,1 @@
-"""Formulas and samplers: states, ansaetze, count laws, optics and bounds."""
+"""Formulas: states, ansaetze, count laws, noise, optics and bounds."""

@@ -1,4 +1,4 @@
-"""State families as the circuits that prepare them, and random states. Qiskit's qubit order."""
+"""State families as the circuits that prepare them, in Qiskit's qubit order."""
 
 import math
 from itertools import combinations
@@ -7,7 +7,6 @@ import numpy as np
 from numba import njit
 
 from qse_gym.physics.gates import Circuit, Gate
-from qse_gym.physics.streams import normals
 
 PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
@@ -86,27 +85,10 @@ def _controlled_ry(angle: float, controls: tuple[int, ...], qubit: int) -> list[
     return gates
 
 
-def haar_states(n: int, streams: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """[len(rows), 2^n] uniformly random states."""
-    states = normals(streams, rows, 2 ** (n + 1))
-    states /= np.sqrt(np.einsum("ij,ij->i", states, states))[:, None]
-    return states.view(complex)
-
-
 def quaternions(vectors: np.ndarray) -> np.ndarray:
     """[..., 4] unit quaternions of [..., 3] rotation vectors."""
     half = np.linalg.norm(vectors, axis=-1, keepdims=True) / 2
     return np.concatenate([np.cos(half), vectors / 2 * np.sinc(half / np.pi)], axis=-1)
-
-
-def random_rotations(
-    n: int, spread: float | str, streams: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """[len(rows), n, 4] quaternions: rotation vectors ~ N(0, spread²), or uniform for "haar"."""
-    if isinstance(spread, str):
-        turns = normals(streams, rows, 4 * n).reshape(-1, n, 4)
-        return turns / np.linalg.norm(turns, axis=-1, keepdims=True)
-    return quaternions(spread * normals(streams, rows, 3 * n).reshape(-1, n, 3))
 
 
 @njit(cache=True)

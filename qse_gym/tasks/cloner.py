@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,10 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.devices.photonic import Faults, Schedule, plate_angles, probe_harmonics
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics import cloner, cloning
-from qse_gym.tasks.base import Brief, Meter, Readings
-from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, plate_angles, probe_harmonics
+from qse_gym.tasks.base import Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,6 +35,23 @@ class ClonerModel:
     measurement: str
     asymmetry: float
     schedule: Schedule
+
+
+class PlateTask(Task):
+    """Wave plates set on a cloner with hidden faults. A subclass's `report` holds its error."""
+
+    def __init__(self, size: int, faults: Faults) -> None:
+        self.faults = faults
+        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        self.targets[rows] = self.faults.draw(rows, streams)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        return self.report(rows, angles)[self.metric]
+
+    @abstractmethod
+    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]: ...
 
 
 class ClonerTask(PlateTask):

@@ -12,9 +12,11 @@ from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.devices.photonic import Faults, Schedule, probe_harmonics
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics import cloner, cloning
-from qse_gym.tasks.base import Brief, Meter, Readings
-from qse_gym.tasks.photonic import Faults, PlateTask, Schedule, probe_harmonics
+from qse_gym.tasks.base import Brief
+from qse_gym.tasks.cloner import PlateTask
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

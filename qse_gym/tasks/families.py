@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from qse_gym import checks
+from qse_gym.circuits.targets import read_target
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
-from qse_gym.tasks.targets import read_target
 
 _ROTATED: dict[str, Any] = {"spread": 0.4, "ansatz": "local"}
 

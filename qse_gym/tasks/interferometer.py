@@ -11,11 +11,12 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.devices.photonic import Schedule
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics import optics
 from qse_gym.physics.mesh import compose, mesh_unitary
-from qse_gym.physics.streams import normals
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.photonic import Schedule
+from qse_gym.sampling.streams import normals
+from qse_gym.tasks.base import Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,15 +10,16 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.records import blank_tallies, drawn_runs, tallied
 from qse_gym.physics import states
 from qse_gym.physics.counts import ENDLESS, CountLaw
 from qse_gym.physics.gates import Circuit, Gate
 from qse_gym.physics.noise import two_outcomes
 from qse_gym.physics.phase import Probe, failure_at, probe_amplitudes
-from qse_gym.physics.streams import uniforms
-from qse_gym.physics.tallies import add_tallies
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.records import blank_tallies, drawn_runs, tallied
+from qse_gym.sampling.streams import uniforms
+from qse_gym.sampling.tallies import add_tallies
+from qse_gym.tasks.base import Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

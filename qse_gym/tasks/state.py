@@ -10,14 +10,16 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.backends.simulator import Simulator
+from qse_gym.circuits.targets import read_target
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.state import make_device
+from qse_gym.devices.state_model import StateModel, compiled_ansatz
 from qse_gym.physics import bounds, states
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
-from qse_gym.physics.streams import generator
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.devices import make_device
-from qse_gym.tasks.state_model import StateModel, compiled_ansatz
-from qse_gym.tasks.targets import read_target
+from qse_gym.sampling.states import haar_states, random_rotations
+from qse_gym.sampling.streams import generator
+from qse_gym.tasks.base import Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -87,12 +89,12 @@ class StateTask(Task):
                     )
                 self.targets[row] = state
         elif self.nominal is None:
-            self.targets[rows] = states.haar_states(n, streams, rows)
+            self.targets[rows] = haar_states(n, streams, rows)
         else:
             self.targets[rows] = self.nominal
             turns = np.zeros((len(rows), 0, 4))
             if spread:
-                turns = states.random_rotations(n, spread, streams, rows)
+                turns = random_rotations(n, spread, streams, rows)
                 states.rotate(self.targets, rows, turns)
         self.device.reset(rows, streams, turns)
 

@@ -22,7 +22,7 @@ from benchmarks.timing import Row
 from qse_agents import evaluate
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_gym.envs.lab import BudgetSpent, Referee
-from qse_gym.physics.streams import episode_seeds
+from qse_gym.sampling.streams import episode_seeds
 
 SEED = 2027
 SIGMA = 0.3  # Radians: the peers' first σ.

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import qse_agents
@@ -11,8 +12,13 @@ import qse_gym
 LAYERS = [  # A module belongs to the last prefix that it has.
     ("qse_gym", 4),
     ("qse_gym.checks", 0),
+    ("qse_gym.compiled", 0),
+    ("qse_gym.errors", 0),
     ("qse_gym.physics", 1),
+    ("qse_gym.sampling", 1.5),
     ("qse_gym.backends", 2),
+    ("qse_gym.circuits", 2.2),
+    ("qse_gym.devices", 2.4),
     ("qse_gym.kernels", 2.5),
     ("qse_gym.tasks", 3),
     ("qse_agents", 5),
@@ -45,6 +51,18 @@ def test_imports_point_one_way():
     inner = [pair for pair in ours if pair[1] != "qse_gym" and pair[0] != "qse_agents.__init__"]
     upward = [f"{user} imports {used}" for user, used in inner if layer(used) > layer(user)]
     assert not upward, "\n".join(upward)
+
+
+def test_no_module_imports_itself_through_others():
+    pairs = [(user.removesuffix(".__init__"), used) for user, used in imports()]
+    modules = {user for user, _ in pairs}
+    graph = {module: set() for module in modules}
+    for user, used in pairs:
+        source = used if used in modules else used.rpartition(".")[0]
+        if source in modules and user not in ("qse_gym", "qse_agents"):
+            graph[user].add(source)
+    assert "qse_agents.presets" in graph["qse_agents.zoo"]
+    TopologicalSorter(graph).prepare()  # A CycleError names the modules.
 
 
 def test_a_first_step_loads_nothing_heavy():

@@ -9,7 +9,7 @@ import pytest
 from qse_agents import make_agent
 from qse_gym import Lab, Referee
 from qse_gym.envs.lab import BudgetSpent
-from qse_gym.physics.streams import agent_generator
+from qse_gym.sampling.streams import agent_generator
 
 
 def run(name, lab, seed):

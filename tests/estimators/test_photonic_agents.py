@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from qse_agents.baselines.gaussian_process import Surrogate
 from qse_agents.estimators.cloner_fit import ClonerFit
-from qse_agents.estimators.gaussian_process import Surrogate
 from qse_agents.study.cloner import Untrained
 from qse_agents.trials import evaluate
 from qse_gym.envs.lab import Referee

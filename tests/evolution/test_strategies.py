@@ -10,8 +10,9 @@ import torch
 
 from qse_agents import evaluate, make_agent
 from qse_agents.pace import Pace, Paced
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.tasks.base import Brief
 
 ADAPTIVE = ["es", "snes", "xnes", "pgpe", "cmaes", "jko"]
 STRATEGIES = [*ADAPTIVE, "es-literal"]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from qse_gym.physics import streams, tallies
-from qse_gym.physics.counts import ENDLESS, CountLaw, draw_runs
-from qse_gym.physics.runs import add_runs
-from qse_gym.tasks.records import Runs
+from qse_gym.devices.records import Runs
+from qse_gym.physics.counts import ENDLESS, CountLaw
+from qse_gym.sampling import streams, tallies
+from qse_gym.sampling.counts import draw_runs
+from qse_gym.sampling.runs import add_runs
 
 ROW = np.zeros(1, np.int64)
 

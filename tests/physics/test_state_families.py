@@ -8,6 +8,7 @@ from scipy.linalg import expm
 
 from qse_gym import Simulator, infidelity_limit
 from qse_gym.physics import ansaetze, bounds, states
+from qse_gym.sampling.states import haar_states, random_rotations
 
 
 def made(circuit):
@@ -47,7 +48,7 @@ def test_twisted_states(n):
 
 
 def test_haar_states_have_beta_overlaps_with_any_state():
-    overlaps = states.haar_states(3, *many_streams(5000)) @ random_statevector(8, seed=0).data
+    overlaps = haar_states(3, *many_streams(5000)) @ random_statevector(8, seed=0).data
     assert stats.kstest(abs(overlaps) ** 2, stats.beta(1, 7).cdf).pvalue > 1e-3
 
 
@@ -62,9 +63,9 @@ def test_rotations_are_exponentials_of_their_vectors():
 
 
 def test_random_rotations_have_the_stated_spread():
-    cosines = states.random_rotations(2, 0.4, *many_streams(3000))[..., 0].ravel()
+    cosines = random_rotations(2, 0.4, *many_streams(3000))[..., 0].ravel()
     assert stats.kstest(2 * np.arccos(cosines), stats.maxwell(scale=0.4).cdf).pvalue > 1e-3
-    turns = states.random_rotations(2, "haar", *many_streams(3000))
+    turns = random_rotations(2, "haar", *many_streams(3000))
     stays = (turns[..., 0] ** 2 + turns[..., 3] ** 2).ravel()
     assert stats.kstest(stays, "uniform").pvalue > 1e-3
 

@@ -7,7 +7,7 @@ import pytest
 
 from qse_agents import evaluate, make_agent
 from qse_agents.policies.stored import StoredPolicy
-from qse_agents.zoo import PRESETS
+from qse_agents.presets import PRESETS
 from qse_gym import Referee
 
 FOLDERS = sorted((PRESETS / "policies").iterdir())

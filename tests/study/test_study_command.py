@@ -10,8 +10,8 @@ import pytest
 
 from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
-from qse_agents.study import summary
 from qse_agents.study.plan import make_plan
+from qse_agents.study.report import summary
 from qse_agents.study.results import Results
 
 STUDIES = Path(__file__).parents[2] / "scripts" / "studies"

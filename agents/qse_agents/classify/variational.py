@@ -18,12 +18,13 @@ from qse_agents.trials import optimise
 from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.backends.simulator import Simulator
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.records import drawn_runs
 from qse_gym.kernels import QuantumKernel
 from qse_gym.kernels.feature_maps import FeatureMap
 from qse_gym.physics.ansaetze import hea
 from qse_gym.physics.counts import CountLaw
-from qse_gym.tasks.base import Brief, Meter, Readings, Task
-from qse_gym.tasks.records import drawn_runs
+from qse_gym.tasks.base import Brief, Task
 
 KIND = "classifier"
 RUNS = 256  # A probe. The success rate stays far from 1, so one run says little.

@@ -13,7 +13,7 @@ def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `qse study`.")],
 ) -> None:
     """Write a study's HTML page, figures and CSV tables from its stored results."""
-    from qse_agents.study.report import write_report
+    from qse_agents.study.report.page import write_report
     from qse_agents.study.results import Results
 
     results = Results(folder)

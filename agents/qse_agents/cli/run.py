@@ -47,7 +47,7 @@ def compare(
     plot: Path | None,
     as_json: bool,
 ) -> None:
-    from qse_agents.study import comparison
+    from qse_agents.study.report import comparison
     from qse_agents.trials import evaluate, prepare
     from qse_agents.zoo import make_agent
     from qse_gym.envs.experiment import task_kind

@@ -1,1 +1,1 @@
-"""Likelihood estimators and classical baselines."""
+"""Agents that know the physical model."""

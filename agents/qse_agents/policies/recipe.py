@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from qse_agents.catalog import OPTIMISERS, POLICIES
-from qse_agents.zoo import preset
+from qse_agents.presets import preset
 from qse_gym import checks
 from qse_gym.envs.experiment import task_kind
 from qse_gym.tasks.base import Brief

@@ -15,8 +15,8 @@ from qse_agents.policies.maskable_network import GatePlayer, gate_misfit, gate_n
 from qse_agents.policies.network import Network
 from qse_agents.policies.player import Player
 from qse_agents.policies.recipe import Recipe, training_command
+from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
-from qse_agents.zoo import PRESETS, preset
 from qse_gym.tasks.base import Brief
 
 RECORD, WEIGHTS = "policy.json", "policy.safetensors"

@@ -28,7 +28,7 @@ from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import PathLike, fresh_folder
 from qse_agents.threads import one_thread
 from qse_gym import checks
-from qse_gym.physics.streams import episode_seeds
+from qse_gym.sampling.streams import episode_seeds
 
 # By the option "method"; the rest are in actor_critic.
 LEARNERS = {"ES": "es_policy", "MaskablePPO": "maskable"}

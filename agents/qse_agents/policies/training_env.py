@@ -7,9 +7,9 @@ import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from qse_gym import checks
+from qse_gym.devices.readings import Meter
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sb3 import QSEVecEnv
-from qse_gym.tasks.base import Meter
 
 
 class TrainingEnv(QSEVecEnv):

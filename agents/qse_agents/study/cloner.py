@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from qse_agents.storage import atomic, fresh_folder, write_record
-from qse_agents.study import cloner_figures
 from qse_agents.study.cloner_paper import Training, train_and_test
+from qse_agents.study.report import cloner_figures
 from qse_agents.study.statistics import bootstrap_interval
 from qse_agents.trials import MAX_EPISODES, evaluate, prepare
 from qse_agents.zoo import make_agent
@@ -16,7 +16,7 @@ from qse_gym import checks
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import Lab, Referee
 from qse_gym.physics import cloner, cloning
-from qse_gym.physics.streams import episode_seeds
+from qse_gym.sampling.streams import episode_seeds
 
 TOLERANCE = 0.013  # The experiment's fidelities lay at most this far below the bound.
 _CLONER = "QSE-Cloner-v0"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from qse_agents.estimators.nelder_mead import simplex_search
+from qse_agents.baselines.nelder_mead import simplex_search
 from qse_agents.zoo import make_agent
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.lab import Lab, Referee
-from qse_gym.physics.streams import agent_generator
-from qse_gym.tasks.base import Readings
+from qse_gym.sampling.streams import agent_generator
 from qse_gym.tasks.cloner import ClonerTask
 
 TEST_STATES = 40

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import package_versions
 from qse_agents.study.design import CONDITIONS, Design, Environment, Player, at, parse
 from qse_agents.study.jobs import Job, file_digests
 from qse_agents.study.results import CELL
 from qse_agents.study.runner import with_needs
 from qse_agents.trials import prepare
-from qse_agents.zoo import PRESETS, make_agent, preset
+from qse_agents.zoo import make_agent
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.experiment import task_kind
 from qse_gym.tasks.base import Brief

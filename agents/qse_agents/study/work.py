@@ -9,7 +9,7 @@ from qse_agents import trials
 from qse_agents.agent import Agent
 from qse_agents.zoo import make_agent
 from qse_gym.envs.experiment import task_kind
-from qse_gym.physics.streams import episode_seeds
+from qse_gym.sampling.streams import episode_seeds
 
 POLICY = "policy"
 
@@ -24,7 +24,7 @@ def train(
     options: dict[str, Any],
 ) -> dict[str, Any]:
     from qse_agents.policies import training
-    from qse_agents.study.policy_gradient import GradientWatch
+    from qse_agents.study.diagnostics.policy_gradient import GradientWatch
 
     # A resumed training would end on other weights than an unbroken one, so it starts over.
     shutil.rmtree(out := folder / POLICY, ignore_errors=True)
@@ -79,7 +79,7 @@ def diagnose(
     instances: int,
     trained: Path | None = None,
 ) -> list[dict[str, Any]]:
-    from qse_agents.study import traces
+    from qse_agents.study.diagnostics import traces
 
     solver = _agent(agent, env_id, options, trained)
     return list(traces.diagnose(env_id, solver, episode_seeds(seed, instances), keywords))

@@ -13,9 +13,9 @@ import numpy as np
 from qse_agents import storage
 from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.rounds import Tomography
+from qse_gym.circuits.targets import read_target
 from qse_gym.envs.lab import Lab, Referee
 from qse_gym.physics.noise import Noise, is_aer_model
-from qse_gym.tasks.targets import read_target
 
 
 def estimate(

@@ -94,7 +94,7 @@ class Tomography:
         """The next round as circuits, each behind `preparation` if given. The same until `tell`."""
         from qiskit import QuantumCircuit
 
-        from qse_gym.tasks.targets import read_target
+        from qse_gym.circuits.targets import read_target
 
         template = QuantumCircuit(self.n_qubits)
         if preparation is not None:

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from numba import njit
 
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.tasks.base import Brief
 
 
 class AnglesControl(Control):

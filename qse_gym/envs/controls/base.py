@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numba import njit
 
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.devices.readings import Readings
+from qse_gym.tasks.base import Brief
 
 OBSERVATION_BOUND = 10.0
 PER_ANGLE = 3  # Blocks of d entries that open an observation under "guided" and "angles".

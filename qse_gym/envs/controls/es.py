@@ -6,9 +6,10 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
-from qse_gym.physics.streams import normals
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.sampling.streams import normals
+from qse_gym.tasks.base import Brief
 
 RADII = (1e-3, 1.0)  # σ·√d / width, at actions -1 and 1: about √loss at a probe.
 RATES = (0.05, 20.0)  # η at actions -1 and 1.

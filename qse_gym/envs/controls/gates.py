@@ -11,8 +11,9 @@ from numba import njit
 
 from qse_gym import checks
 from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.tasks.base import Brief
 
 GATE_SET = ("h", "rx", "ry", "rz", "cx")
 GATE_ANGLES = tuple(sign * math.pi / part for part in (16, 8, 4, 2) for sign in (1, -1))

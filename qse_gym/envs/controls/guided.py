@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numba import njit
 
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
-from qse_gym.physics.streams import bits
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.sampling.streams import bits
+from qse_gym.tasks.base import Brief
 
 STEP_RANGE = 2.0  # An action of ±1 multiplies the step by e^±2.
 RADIUS, RADIUS_RANGE = 0.9, 0.3

@@ -1,7 +1,6 @@
-"""What the photonic tasks share: a budget of evaluations, and the cloner's hidden faults."""
+"""Simulated photonic devices: a budget of evaluations, wave plates, and their hidden faults."""
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +8,11 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.devices.readings import Meter
 from qse_gym.physics import cloner
 from qse_gym.physics.counts import ENDLESS
-from qse_gym.physics.detections import draw_detections
-from qse_gym.physics.streams import uniforms
-from qse_gym.tasks.base import Meter, Task
+from qse_gym.sampling.detections import draw_detections
+from qse_gym.sampling.streams import uniforms
 
 MAX_TRIALS = 10**9  # In one evaluation.
 _FIXED_OMEGA = cloner.OPTIMUM_DEG[2]
@@ -81,23 +80,6 @@ class Faults:
 
     def draw(self, rows: np.ndarray, streams: np.ndarray) -> np.ndarray:
         return self._low + self._span * uniforms(streams, rows, len(self._low))
-
-
-class PlateTask(Task):
-    """Wave plates set on a cloner with hidden faults. A subclass's `report` holds its error."""
-
-    def __init__(self, size: int, faults: Faults) -> None:
-        self.faults = faults
-        self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
-
-    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
-        self.targets[rows] = self.faults.draw(rows, streams)
-
-    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return self.report(rows, angles)[self.metric]
-
-    @abstractmethod
-    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]: ...
 
 
 def plate_angles(angles: np.ndarray) -> np.ndarray:

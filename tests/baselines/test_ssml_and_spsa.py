@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from qse_agents import evaluate, make_agent
+from qse_gym.devices.readings import Readings
 from qse_gym.envs.lab import BudgetSpent, Lab
-from qse_gym.tasks.base import Brief, Readings
+from qse_gym.tasks.base import Brief
 
 TASKS = {
     "QSE-GHZ-v0": {},

@@ -6,10 +6,10 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.backends.grid import GateGrid
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.simulated import SimulatedDevice
+from qse_gym.devices.state_model import StateModel
 from qse_gym.physics.noise import Noise, is_aer_model
-from qse_gym.tasks.base import Meter, Readings
-from qse_gym.tasks.simulated import SimulatedDevice
-from qse_gym.tasks.state_model import StateModel
 
 
 class Device(Protocol):
@@ -55,10 +55,10 @@ def make_device(size: int, model: StateModel, noise: Any, backend: Any, preparat
     how = model.count_law, model.readout, Noise.of(noise if aer_noise is None else None)
     if backend is None and aer_noise is None:
         return SimulatedDevice(size, model.simulator, *how)
-    from qse_gym.backends.aer import Aer
-    from qse_gym.backends.sampler import Sampler
-    from qse_gym.tasks.rebuilt import RebuiltDevice
-    from qse_gym.tasks.sampled import SampledDevice
+    from qse_gym.devices.aer import Aer
+    from qse_gym.devices.rebuilt import RebuiltDevice
+    from qse_gym.devices.sampled import SampledDevice
+    from qse_gym.devices.sampler import Sampler
 
     sampler: Aer | Sampler
     if backend is None or isinstance(backend, str):

@@ -3,10 +3,11 @@
 import numpy as np
 
 from qse_gym.checks import require_memory
-from qse_gym.physics.counts import CountLaw, draw_runs
-from qse_gym.physics.runs import COLUMNS, summary
-from qse_gym.physics.tallies import totals
-from qse_gym.tasks.base import Meter, Readings
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.physics.counts import CountLaw
+from qse_gym.sampling.counts import draw_runs
+from qse_gym.sampling.runs import COLUMNS, summary
+from qse_gym.sampling.tallies import totals
 
 
 def drawn_runs(
@@ -20,7 +21,7 @@ def drawn_runs(
 
 
 class Runs:
-    """The arrays of `physics.runs` for R·K probes."""
+    """The arrays of `sampling.runs` for R·K probes."""
 
     def __init__(self, count: int, k: int, runs: int) -> None:
         require_memory(16 * count * k * runs, "Recording the runs of this many probes")

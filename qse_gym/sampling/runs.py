@@ -7,8 +7,8 @@ or 0) and of `progress[P, 5]`. All three start at zero. Outcome 0 is the success
 import numpy as np
 from numba import njit
 
-from qse_gym.physics.counts import geometric, poisson, run_scale
-from qse_gym.physics.streams import uniform
+from qse_gym.sampling.counts import geometric, poisson, run_scale
+from qse_gym.sampling.streams import uniform
 
 # Columns of `progress`: finished runs, shots in runs, failures among them, failures in the open
 # run, and 1 + the previous shot's outcome.

@@ -10,10 +10,10 @@ from pathlib import Path
 import matplotlib
 
 from qse_agents.storage import atomic
-from qse_agents.study import figures, summary
-from qse_agents.study.canvas import STYLE, Canvas, Plot
+from qse_agents.study.report import figures, summary
+from qse_agents.study.report.canvas import STYLE, Canvas, Plot
+from qse_agents.study.report.summary import Table, largest, title
 from qse_agents.study.results import Cell, Results, grouped, write_csv
-from qse_agents.study.summary import Table, largest, title
 
 _OPEN_ROWS = 30  # A longer table starts folded.
 _CSS = """

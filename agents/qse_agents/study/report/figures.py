@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qse_agents.study import summary
-from qse_agents.study.canvas import Plot
+from qse_agents.study.report import summary
+from qse_agents.study.report.canvas import Plot
 from qse_agents.study.results import Cell, grouped
 from qse_agents.study.statistics import interquartile_mean, stratified_estimate
 

@@ -14,7 +14,7 @@ import psutil
 from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 
 from qse_gym.checks import qubit_count
-from qse_gym.tasks.circuits import preparation
+from qse_gym.circuits.preparation import preparation
 
 MAX_BITS = 10_000
 MAX_MEMORY = 2**30

@@ -9,7 +9,7 @@ from qiskit.circuit import Parameter
 from qiskit.quantum_info import DensityMatrix, Statevector, random_statevector
 
 from qse_gym import Referee
-from qse_gym.tasks.targets import read_target
+from qse_gym.circuits.targets import read_target
 
 HEADER = 'OPENQASM 2.0;\ninclude "qelib1.inc";\n'
 HEADER3 = 'OPENQASM 3.0;\ninclude "stdgates.inc";\n'

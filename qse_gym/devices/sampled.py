@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from qse_gym.backends import sampler_circuits as circuits
-from qse_gym.backends.aer import Aer
-from qse_gym.backends.sampler import Sampler
-from qse_gym.backends.transpiled import Transpiled
 from qse_gym.checks import require_memory
+from qse_gym.devices import sampler_circuits as circuits
+from qse_gym.devices.aer import Aer
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.records import Runs, blank_tallies, tallied
+from qse_gym.devices.sampler import Sampler
+from qse_gym.devices.transpiled import Transpiled
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise
-from qse_gym.physics.runs import DONE, FAILED, OPEN, SHOTS, read_runs
-from qse_gym.physics.streams import generator
-from qse_gym.tasks.base import Meter, Readings
-from qse_gym.tasks.records import Runs, blank_tallies, tallied
+from qse_gym.sampling.runs import DONE, FAILED, OPEN, SHOTS, read_runs
+from qse_gym.sampling.streams import generator
 
 _SHOT_BYTES = 250  # Qiskit's simulators hold each shot as a string.
 

@@ -9,9 +9,9 @@ from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSample
 from qiskit.providers import BackendV2
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
-from qse_gym.backends.sampler_circuits import REGISTER
-from qse_gym.backends.sampler_seeds import fresh_seeds
-from qse_gym.backends.transpiled import Transpiled
+from qse_gym.devices.sampler_circuits import REGISTER
+from qse_gym.devices.sampler_seeds import fresh_seeds
+from qse_gym.devices.transpiled import Transpiled
 
 
 class Sampler:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from qse_gym.physics.streams import uniform
+from qse_gym.sampling.streams import uniform
 
 
 @njit(cache=True)

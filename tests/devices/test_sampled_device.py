@@ -13,7 +13,7 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from scipy import stats
 
 from qse_gym import Referee
-from qse_gym.backends import aer, sampler_circuits, transpiled
+from qse_gym.devices import aer, sampler_circuits, transpiled
 
 PLUS = np.full(4, 0.5)
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numba import njit
 
-from qse_gym.physics.streams import uniform
-from qse_gym.physics.tallies import binomial
+from qse_gym.sampling.streams import uniform
+from qse_gym.sampling.tallies import binomial
 
 
 @njit(cache=True, error_model="numpy")

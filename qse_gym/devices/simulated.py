@@ -7,14 +7,14 @@ import numpy as np
 
 from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import require_memory
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.records import Runs, blank_tallies, drawn_runs, tallied
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.noise import Noise, depolarised, outcome_weights, two_outcomes
-from qse_gym.physics.runs import add_runs
 from qse_gym.physics.states import quaternions, rotate
-from qse_gym.physics.streams import normals
-from qse_gym.physics.tallies import add_tallies
-from qse_gym.tasks.base import Meter, Readings
-from qse_gym.tasks.records import Runs, blank_tallies, drawn_runs, tallied
+from qse_gym.sampling.runs import add_runs
+from qse_gym.sampling.streams import normals
+from qse_gym.sampling.tallies import add_tallies
 
 _CHUNK = 2**20  # Amplitudes that are held at once when every outcome's chance is needed.
 

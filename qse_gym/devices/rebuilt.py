@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from qse_gym.backends.grid import GateGrid
-from qse_gym.tasks.base import Readings
-from qse_gym.tasks.sampled import SampledDevice
+from qse_gym.devices.readings import Readings
+from qse_gym.devices.sampled import SampledDevice
 
 
 class RebuiltDevice:

@@ -12,14 +12,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from qse_agents.agent import Agent, PolicyAgent
-from qse_agents.study import diagnostics
+from qse_agents.study.diagnostics import convergence
 from qse_agents.trials import begun, play, prepare
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.records import drawn_runs
+from qse_gym.devices.state_model import StateModel
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
 from qse_gym.envs.scores import checkpoints
-from qse_gym.physics.streams import agent_generator
-from qse_gym.tasks.base import Meter, Readings
-from qse_gym.tasks.records import drawn_runs
-from qse_gym.tasks.state_model import StateModel
+from qse_gym.sampling.streams import agent_generator
 
 FALL = 30  # A rate is fitted until the infidelity is this many times below its start.
 _SPACING = 1.03  # Points of a trace lie at least this factor apart in queries.
@@ -113,15 +113,15 @@ def _trace_policy(
     return traces
 
 
-def _loss(model: StateModel, target: np.ndarray) -> diagnostics.Loss:
+def _loss(model: StateModel, target: np.ndarray) -> convergence.Loss:
     return lambda angles: 1 - model.simulator.success_probability(target, angles)
 
 
-def _optimum(loss: diagnostics.Loss, start: np.ndarray) -> np.ndarray:
+def _optimum(loss: convergence.Loss, start: np.ndarray) -> np.ndarray:
     """The minimum whose basin holds `start`."""
 
     def both(angles: np.ndarray) -> tuple[float, np.ndarray]:
-        return loss(angles[None])[0], diagnostics.gradients(loss, angles)[0]
+        return loss(angles[None])[0], convergence.gradients(loss, angles)[0]
 
     return minimize(both, start, jac=True, method="L-BFGS-B", tol=1e-12).x
 
@@ -134,23 +134,23 @@ def _rates(model: StateModel, trace: list[Point], rng: np.random.Generator) -> d
     if len(stretch) < 2:
         return {"fell": False, "empirical": None, "pl": None, "hessian": None}
     losses, queries = losses[: len(stretch)], [p.queries for p in stretch]
-    slopes = np.vstack([diagnostics.gradients(_loss(model, p.target), p.estimate) for p in stretch])
-    speed = diagnostics.flow_time([p.estimate for p in stretch], slopes) / queries[-1]
+    slopes = np.vstack([convergence.gradients(_loss(model, p.target), p.estimate) for p in stretch])
+    speed = convergence.flow_time([p.estimate for p in stretch], slopes) / queries[-1]
     loss = _loss(model, stretch[-1].target)
     optimum = _optimum(loss, stretch[-1].estimate)
     sigma = float(np.median([p.sigma for p in stretch]))
     sharp, smooth = (
-        np.linalg.eigvalsh(diagnostics.smoothed_hessian(loss, optimum, width, rng))
+        np.linalg.eigvalsh(convergence.smoothed_hessian(loss, optimum, width, rng))
         for width in (1e-3, sigma)
     )
     rank = max(1, int(np.sum(sharp > 1e-3 * sharp[-1])))  # Spare angles leave flat directions.
     even = np.linspace(0, queries[-1], 100)  # So that the densely traced start weighs no more.
     return {
         "fell": bool(len(fallen)),
-        "empirical": diagnostics.empirical_rate(
+        "empirical": convergence.empirical_rate(
             even, np.exp(np.interp(even, queries, np.log(losses)))
         ),
-        "pl": 2 * speed * diagnostics.pl_constant(losses, slopes),
+        "pl": 2 * speed * convergence.pl_constant(losses, slopes),
         "hessian": 2 * speed * float(smooth[-rank]),
     }
 
@@ -165,7 +165,7 @@ def _curves(
     return {
         "shots": grid.tolist(),
         "wasserstein": [
-            diagnostics.wasserstein_distance(p.centre, p.sigma**2, optimum) for p in points
+            convergence.wasserstein_distance(p.centre, p.sigma**2, optimum) for p in points
         ],
         "variance": [noise[i][0] for i in indices],
         "snr": [noise[i][1] for i in indices],
@@ -185,8 +185,8 @@ def _es_noise(
         p = model.simulator.success_probability(point.target, probes)[None]
         return drawn_runs(p, row, point.runs, 10**12, model.count_law, meter).score[0]
 
-    samples = diagnostics.es_gradient_samples(
+    samples = convergence.es_gradient_samples(
         score, point.centre, point.sigma, rng, 2048, point.mirrored
     )
-    variance, signal = diagnostics.gradient_variance(samples)
+    variance, signal = convergence.gradient_variance(samples)
     return variance, signal / max(variance, 1e-300) * len(samples) / int(meter.used[0])

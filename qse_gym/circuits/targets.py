@@ -48,7 +48,7 @@ def read_target(target: Any) -> tuple[np.ndarray, QuantumCircuit | None]:
     qiskit = sys.modules.get("qiskit")  # Whoever holds a circuit has loaded it.
     if qiskit is None or not isinstance(target, qiskit.QuantumCircuit):
         return state_vector(target), None
-    from qse_gym.tasks.circuits import preparation
+    from qse_gym.circuits.preparation import preparation
 
     circuit = preparation(target)
     return state_vector(Simulator(circuit).apply(None, np.zeros((1, 0)))[0]), circuit
@@ -63,7 +63,7 @@ def _read_file(path: Path) -> np.ndarray | QuantumCircuit:
             return state_vector(np.load(path, mmap_mode="r", allow_pickle=False))
         if len(data) > MAX_CIRCUIT_BYTES:
             raise ValueError(f"A circuit's file may hold at most {MAX_CIRCUIT_BYTES >> 20} MiB.")
-        from qse_gym.tasks.circuit_files import read_circuit
+        from qse_gym.circuits.files import read_circuit
 
         return read_circuit(data)
     except OSError as error:

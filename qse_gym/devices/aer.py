@@ -11,8 +11,8 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
-from qse_gym.backends.sampler_seeds import fresh_seed
-from qse_gym.backends.transpiled import Transpiled
+from qse_gym.devices.sampler_seeds import fresh_seed
+from qse_gym.devices.transpiled import Transpiled
 
 _DENSITY_QUBITS = 10  # Up to here one density matrix is cheaper than a trajectory for each shot.
 

@@ -1,0 +1,1 @@
+"""Model-free classics, which know nothing of the physics."""

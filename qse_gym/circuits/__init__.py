@@ -1,0 +1,1 @@
+"""A user's circuit or state, from Qiskit objects and files."""

@@ -1,0 +1,1 @@
+"""Random streams, and the drawing of states, runs, tallies and detections from them."""

@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from qse_agents.agent import Agent as Agent
     from qse_agents.agent import PolicyAgent as PolicyAgent
     from qse_agents.policies.training import train as train
-    from qse_agents.study.conduct import run_study as run_study
+    from qse_agents.study.launch import run_study as run_study
     from qse_agents.study.results import load_results as load_results
-    from qse_agents.tomography.device import estimate as estimate
+    from qse_agents.tomography.estimation import estimate as estimate
     from qse_agents.tomography.result import Estimate as Estimate
     from qse_agents.tomography.rounds import Tomography as Tomography
     from qse_agents.trials import evaluate as evaluate
@@ -20,11 +20,11 @@ _LAZY = {  # So that `qse --help` waits for none of them.
     "Estimate": "qse_agents.tomography.result",
     "PolicyAgent": "qse_agents.agent",
     "Tomography": "qse_agents.tomography.rounds",
-    "estimate": "qse_agents.tomography.device",
+    "estimate": "qse_agents.tomography.estimation",
     "evaluate": "qse_agents.trials",
     "load_results": "qse_agents.study.results",
     "make_agent": "qse_agents.zoo",
-    "run_study": "qse_agents.study.conduct",
+    "run_study": "qse_agents.study.launch",
     "train": "qse_agents.policies.training",
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.zoo import make_agent
 from qse_gym import checks
-from qse_gym.envs.core import Episodes, Step, Watch
+from qse_gym.envs.core import Episodes, Transition, Watch
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.envs.scores import Episode, Scorer, checkpoints
@@ -123,7 +123,7 @@ def begun(env_id: str, seeds: Sequence[int], keywords: Mapping[str, Any]) -> Epi
 
 def play(
     core: Episodes, agent: PolicyAgent, watch: Watch | None = None
-) -> Iterator[tuple[np.ndarray, Step]]:
+) -> Iterator[tuple[np.ndarray, Transition]]:
     """Each step with the rows that took it, until all have spent their shots."""
     rows, state, first = core.rows, None, True
     actions = np.zeros((core.size, *core.control.action_space.shape))

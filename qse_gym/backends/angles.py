@@ -25,7 +25,7 @@ class Angle(NamedTuple):
         return Angle(self.offset * factor, self.scale * factor, self.column)
 
 
-class Step(NamedTuple):
+class AngleOperation(NamedTuple):
     """One call of `function` that fills several columns."""
 
     function: str  # A name that NumPy and Torch share.
@@ -61,7 +61,7 @@ class Formulas:
             self._depths.append(1 + max(self._depths[a.column] for a in operands))
         return Angle(0.0, 1.0, self._columns[function, operands])
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[AngleOperation]:
         """The fewest array calls that fill every derived column, in a valid order."""
         groups = defaultdict(list)
         for (function, operands), column in self._columns.items():
@@ -71,11 +71,11 @@ class Formulas:
             columns, operands = zip(*group, strict=True)
             tables = np.array(operands, float).transpose(1, 0, 2)  # [operand, k, field]
             parts = [(t[:, :1], t[:, 1:2], t[:, 2].astype(np.int64)) for t in tables]
-            steps.append(Step(function, np.array(columns), parts))
+            steps.append(AngleOperation(function, np.array(columns), parts))
         return steps
 
 
-def derive(xp: Any, steps: list[Step], values: Any) -> None:
+def derive(xp: Any, steps: list[AngleOperation], values: Any) -> None:
     """Fill the derived rows of `values[width, B]`, with NumPy or Torch as `xp`."""
     for function, columns, operands in steps:
         arguments = (offset + scale * values[column] for offset, scale, column in operands)

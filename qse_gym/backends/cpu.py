@@ -12,7 +12,7 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.backends.angles import derive
 from qse_gym.backends.cpu_kernel import run
-from qse_gym.backends.cpu_plan import Plan, plan
+from qse_gym.backends.cpu_plan import CpuPlan, plan
 from qse_gym.backends.inputs import BAD_ANGLES, MESSAGES, all_finite, as_array
 from qse_gym.backends.program import Program
 
@@ -75,7 +75,7 @@ class CpuEngine:
         return self._from_zero(self._program)
 
     @cached_property
-    def _general(self) -> Plan:
+    def _general(self) -> CpuPlan:
         return plan(self._program, self._size - 1)
 
     def _from_zero(self, program: Program) -> _Job:

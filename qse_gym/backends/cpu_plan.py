@@ -44,13 +44,13 @@ _STAGE = 10  # Local qubits of a stage.
 _ALWAYS_LOCAL = 0b11  # So that memory is read in runs of several cache lines.
 
 
-class Plan(NamedTuple):
+class CpuPlan(NamedTuple):
     code: np.ndarray
     numbers: np.ndarray
     seconds: float  # A rough cost of one row, to decide on threads.
 
 
-def plan(program: Program, active: int) -> Plan:
+def plan(program: Program, active: int) -> CpuPlan:
     """The plan for states in which every qubit outside `active` is |0>."""
     n_qubits, writer = program.n_qubits, _Writer(active)
     if n_qubits <= _ONE_BLOCK:
@@ -66,7 +66,7 @@ def plan(program: Program, active: int) -> Plan:
     n_factors = len(writer.factors) // FACTOR
     header = [4 if n_qubits <= _ONE_BLOCK else 1, max(writer.blocks), len(writer.blocks)]
     header += [n_factors, writer.n_turns, len(program.global_phase)]
-    return Plan(
+    return CpuPlan(
         np.array(header + writer.code, np.int64),
         np.concatenate([writer.factors, terms, *writer.tables]),
         4e-10 * (writer.visits + 2**n_qubits) + 4e-9 * n_factors + 1e-8,

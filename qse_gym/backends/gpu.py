@@ -14,8 +14,8 @@ from torch import Tensor
 
 from qse_gym import checks
 from qse_gym.backends import gpu_torch, inputs
-from qse_gym.backends.angles import Step, derive
-from qse_gym.backends.gpu_plan import Layer, Matrix, Plan
+from qse_gym.backends.angles import AngleOperation, derive
+from qse_gym.backends.gpu_plan import GpuPlan, Layer, Matrix
 from qse_gym.backends.program import Program
 
 _CHUNK_BYTES = 2**32  # More gains nothing, and this keeps indices within 32 bits.
@@ -81,37 +81,39 @@ class TorchEngine:
         return result if _any_tensor(states, angles) else result.numpy()
 
     @cached_property
-    def _backward(self) -> tuple[Plan, Tensor | None]:
+    def _backward(self) -> tuple[GpuPlan, Tensor | None]:
         return self._from_zero(self._program.inverse())
 
     @cached_property
-    def _forward(self) -> tuple[Plan, Tensor | None]:
+    def _forward(self) -> tuple[GpuPlan, Tensor | None]:
         return self._from_zero(self._program)
 
     @cached_property
-    def _general(self) -> Plan:
-        return Plan(self._program, self._size - 1, self._device)
+    def _general(self) -> GpuPlan:
+        return GpuPlan(self._program, self._size - 1, self._device)
 
     @cached_property
-    def _steps(self) -> list[Step]:
+    def _steps(self) -> list[AngleOperation]:
         def move(array: np.ndarray) -> Tensor:
             return torch.tensor(array, device=self._device)
 
         return [
-            Step(function, move(columns), [(move(a), move(b), move(c)) for a, b, c in operands])
+            AngleOperation(
+                function, move(columns), [(move(a), move(b), move(c)) for a, b, c in operands]
+            )
             for function, columns, operands in self._program.steps
         ]
 
-    def _from_zero(self, program: Program) -> tuple[Plan, Tensor | None]:
+    def _from_zero(self, program: Program) -> tuple[GpuPlan, Tensor | None]:
         head, rest, active = program.from_zero()
         start = None
         if head.operations:
-            plan = Plan(head, 0, self._device)
+            plan = GpuPlan(head, 0, self._device)
             for _ in self._chunks(plan, 1):
                 start = self._final_states(plan, None, plan.factors.new_zeros((1, 1)))
-        return Plan(rest, active, self._device), start
+        return GpuPlan(rest, active, self._device), start
 
-    def _run(self, plan: Plan, start: Tensor | None, values: Tensor) -> Tensor:
+    def _run(self, plan: GpuPlan, start: Tensor | None, values: Tensor) -> Tensor:
         """States [2^n, B] in the plan's final frame, from `start[B or 1, 2^n]` or |0...0>."""
         state = values.new_empty((self._size, values.shape[1]), dtype=torch.complex128)
         if start is None:
@@ -128,7 +130,7 @@ class TorchEngine:
                 gpu_torch.diagonal(state, step, values)
         return state
 
-    def _final_states(self, plan: Plan, start: Tensor | None, values: Tensor) -> Tensor:
+    def _final_states(self, plan: GpuPlan, start: Tensor | None, values: Tensor) -> Tensor:
         state = self._run(plan, start, values)[plan.final.table()[0]]
         phase = gpu_torch.angles_of(plan.global_phase, values).sum(0)
         return state.mul_(torch.exp(1j * phase)).T
@@ -161,7 +163,7 @@ class TorchEngine:
         checks.require_memory(n_bytes, what)
         return torch.empty(shape, dtype=dtype, device="cpu")
 
-    def _chunks(self, plan: Plan, batch: int) -> Iterator[slice]:
+    def _chunks(self, plan: GpuPlan, batch: int) -> Iterator[slice]:
         """Slices of the batch, with this GPU as the current one, which is where Triton launches."""
         wanted = min(_CHUNK_BYTES, plan.row_bytes * batch)
         count = max(1, int(self._room(plan.row_bytes, wanted, "One state")) // plan.row_bytes)

@@ -51,7 +51,7 @@ class Diagonal(NamedTuple):
     low: Tensor
 
 
-class Plan:
+class GpuPlan:
     """The passes for states in which every qubit outside `active` is |0>."""
 
     def __init__(self, program: Program, active: int, device: torch.device) -> None:

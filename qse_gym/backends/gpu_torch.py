@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from qse_gym.backends.gpu_plan import Diagonal, Layer, Matrix, Places, Plan
+from qse_gym.backends.gpu_plan import Diagonal, GpuPlan, Layer, Matrix, Places
 
 
 def angles_of(records: Tensor, values: Tensor) -> Tensor:
@@ -15,7 +15,7 @@ def _rotate(a: Tensor, b: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]
     return a * x - b.conj() * y, b * x + a.conj() * y
 
 
-def matrices(plan: Plan, values: Tensor) -> Tensor:
+def matrices(plan: GpuPlan, values: Tensor) -> Tensor:
     """The pair (a, b) of every turn, as complex128[turns, 2, B]."""
     angles = angles_of(plan.factors, values)[:, None]
     pairs = torch.complex(plan.factors[:, 3::2], plan.factors[:, 4::2])[..., None]

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from qse_gym.backends.gpu_plan import Layer, Places, Plan
+from qse_gym.backends.gpu_plan import GpuPlan, Layer, Places
 
 _THREADS = 128
 _TILE_ROWS, _TILE_STATES, _TILES = 32, 16, 16
@@ -102,7 +102,7 @@ def _project(
     _store(sums, part * batch + row, tl.sum(real, 0), tl.sum(imag, 0), row < batch)
 
 
-def matrices(plan: Plan, values: Tensor) -> Tensor:
+def matrices(plan: GpuPlan, values: Tensor) -> Tensor:
     n_turns, batch = len(plan.bounds) - 1, values.shape[1]
     turns = values.new_empty((n_turns, 2, batch, 2))
     if n_turns:

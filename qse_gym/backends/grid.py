@@ -40,10 +40,10 @@ class GateGrid:
                     gates.append(Gate(GATES[int(kind) - 1], qubits, angle))
         return Circuit(self.n_qubits, tuple(gates))
 
-    def turned(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    def apply_rows(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """[A, 2^n]: V†|states[rows]>."""
-        _undo_each(turned := states.take(rows, 0), self.slots(angles))
-        return turned
+        _undo_each(rotated := states.take(rows, 0), self.slots(angles))
+        return rotated
 
     def overlap(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """[A]: |<0|V†|states[rows]>|²."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qse_gym.backends.angles import Angle, Step
+from qse_gym.backends.angles import Angle, AngleOperation
 
 Pair = tuple[complex, complex]  # (a, b) stands for the matrix [[a, -b*], [b, a*]].
 IDENTITY: Pair = (1, 0)
@@ -115,7 +115,7 @@ class Program:
     n_qubits: int
     n_angles: int
     width: int  # Columns of the value table: the angles, and those that `steps` derive.
-    steps: list[Step]
+    steps: list[AngleOperation]
     operations: list[Operation]
     global_phase: list[Angle]
 

@@ -67,7 +67,7 @@ class Simulator:
             raise ValueError(MESSAGES[BAD_SHAPES])
         return self._engine.overlap(states, rows, angles, batch, False)
 
-    def turned(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    def apply_rows(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """`apply(states[rows], angles)` for inner loops, with the arrays that `overlap` takes."""
         batch = len(rows)
         if angles.shape != (batch, self.n_angles) or states.shape[1:] != (self._size,):

@@ -46,9 +46,9 @@ class SampledDevice:
         self.sampler, self.law, self.noise = sampler, law, noise
         self.preparation, self.ansatz = preparation, as_qiskit(ansatz)
         self.bitstrings = readout == "bitstring"
-        self._programs: dict[int | None, Transpiled] = {}  # By the number of turned qubits.
+        self._programs: dict[int | None, Transpiled] = {}  # By the number of rotated qubits.
         self._setups: dict[int, tuple[Transpiled, np.ndarray | None]] = {}  # By row.
-        self._paces: dict[int, float] = {}  # By row: shots a run at its last cheapest probe.
+        self._run_lengths: dict[int, float] = {}  # By row: shots a run at its last cheapest probe.
 
     def set_ansatz(self, ansatz: Any) -> None:
         """Measure behind another circuit from each row's next `reset` on."""
@@ -56,18 +56,18 @@ class SampledDevice:
         self._programs.clear()
 
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
-        turned = None if turns is None or self.preparation is None else turns.shape[1]
-        if turned not in self._programs:
+        rotated = None if turns is None or self.preparation is None else turns.shape[1]
+        if rotated not in self._programs:
             source = (
                 circuits.any_state(self.ansatz.num_qubits)
-                if turned is None
-                else circuits.turned_state(self.preparation, turned)
+                if rotated is None
+                else circuits.rotated_state(self.preparation, rotated)
             )
-            self._programs[turned] = self.sampler.compile(circuits.experiment(source, self.ansatz))
+            self._programs[rotated] = self.sampler.compile(circuits.experiment(source, self.ansatz))
         for i, row in enumerate(rows.tolist()):
-            angles = None if turns is None or turned is None else circuits.turn_angles(turns[i])
-            self._setups[row] = self._programs[turned], angles
-            self._paces[row] = 0
+            angles = None if turns is None or rotated is None else circuits.turn_angles(turns[i])
+            self._setups[row] = self._programs[rotated], angles
+            self._run_lengths[row] = 0
 
     def measure(
         self,
@@ -80,7 +80,7 @@ class SampledDevice:
     ) -> Readings:
         log = Runs(len(rows), probes.shape[1], runs)
         arrays, law = (log.counts, log.ends, log.progress), self.law
-        paces = np.repeat([self._paces[row] for row in rows.tolist()], probes.shape[1])
+        run_lengths = np.repeat([self._run_lengths[row] for row in rows.tolist()], probes.shape[1])
 
         def wanted(which: np.ndarray) -> np.ndarray:
             """Enough shots to end the open runs at the rate so far, but at most a tripling."""
@@ -88,7 +88,7 @@ class SampledDevice:
             missing = (runs - done) * law.failures - held
             per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)
             guess = np.minimum(missing * per_failure, np.maximum(2 * shots, missing))
-            guess = np.where(shots, guess, np.maximum(guess, runs * paces[which] / 3))
+            guess = np.where(shots, guess, np.maximum(guess, runs * run_lengths[which] / 3))
             if self.sampler.equal_shots and guess.any():
                 guess = np.where(guess, np.median(guess[guess > 0]), 0)
             return np.minimum(np.ceil(guess), max_shots - shots).astype(np.int64)
@@ -98,7 +98,7 @@ class SampledDevice:
 
         executed = self._serve(states, rows, probes, meter, wanted, take)
         readings = log.readings(self.bitstrings)
-        self._paces.update(zip(rows.tolist(), readings.shots.min(axis=1) / runs, strict=True))
+        self._run_lengths.update(zip(rows.tolist(), readings.shots.min(axis=1) / runs, strict=True))
         extra = (readings.extra or {}) | {"surplus": executed - readings.shots}
         return readings._replace(shots=executed, extra=extra)
 

@@ -25,16 +25,16 @@ def experiment(source: QuantumCircuit, ansatz: QuantumCircuit) -> QuantumCircuit
     return circuit
 
 
-def turned_state(preparation: Circuit | QuantumCircuit, turned: int) -> QuantumCircuit:
-    """`preparation`, then any rotation of each of the first `turned` qubits."""
-    circuit, angles = as_qiskit(preparation).copy(), ParameterVector("turn", 3 * turned)
-    for qubit in range(turned):
+def rotated_state(preparation: Circuit | QuantumCircuit, rotated: int) -> QuantumCircuit:
+    """`preparation`, then any rotation of each of the first `rotated` qubits."""
+    circuit, angles = as_qiskit(preparation).copy(), ParameterVector("turn", 3 * rotated)
+    for qubit in range(rotated):
         circuit.u(*angles[3 * qubit : 3 * qubit + 3], qubit)
     return circuit
 
 
 def turn_angles(turns: np.ndarray) -> np.ndarray:
-    """The parameters of `turned_state` for the quaternions `turns[n, 4]`."""
+    """The parameters of `rotated_state` for the quaternions `turns[n, 4]`."""
     a, b = turns[:, 0] - 1j * turns[:, 3], turns[:, 2] - 1j * turns[:, 1]
     first, second = np.angle(a), np.angle(b)
     return np.stack([2 * np.arctan2(abs(b), abs(a)), second - first, -first - second], 1).ravel()

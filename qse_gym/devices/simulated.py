@@ -55,8 +55,8 @@ class SimulatedDevice:
     ) -> np.ndarray:
         """[A, 2^n] chances of reading each bitstring."""
         require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        turned = self.simulator.turned(states, owners, angles)
-        return outcome_weights(turned, float(self.noise.depolarising), *self.flips)
+        rotated = self.simulator.apply_rows(states, owners, angles)
+        return outcome_weights(rotated, float(self.noise.depolarising), *self.flips)
 
     def measure(
         self,

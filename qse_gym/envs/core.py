@@ -19,7 +19,7 @@ Seed = int | Sequence[int | None] | None
 Watch = Callable[[np.ndarray, np.ndarray], None]  # Sees rows and probes before they are measured.
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """What a step did to its R rows. The observations are in `Episodes.observation`."""
 
     readings: Readings
@@ -108,7 +108,7 @@ class Episodes:
             raise ValueError("The action holds NaN or infinity.")
         return actions
 
-    def step(self, rows: np.ndarray, actions: np.ndarray, watch: Watch | None = None) -> Step:
+    def step(self, rows: np.ndarray, actions: np.ndarray, watch: Watch | None = None) -> Transition:
         meter = self.meter
         probes = self.control.propose(rows, actions)
         if watch:
@@ -118,9 +118,9 @@ class Episodes:
         ends = _ends(rows, self.steps, self.max_steps, meter.used, meter.budget, readings.complete)
         if self.recorder and rows[0] == 0:
             self.recorder(readings.counts[0])
-        return Step(readings, reward, *ends)
+        return Transition(readings, reward, *ends)
 
-    def info(self, rows: np.ndarray, step: Step) -> dict[str, np.ndarray]:
+    def info(self, rows: np.ndarray, step: Transition) -> dict[str, np.ndarray]:
         """The public data of a step, [R, ...] for each key. A generation's probes are joined."""
         count, readings = len(rows), step.readings
         info = {

@@ -16,6 +16,8 @@ from qse_gym.devices.readings import Meter, Readings
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+SMOOTHED_RUNS = 32  # A running mean over this many geometric runs is known to about 18%.
+
 
 @dataclass(frozen=True, eq=False)
 class Brief:

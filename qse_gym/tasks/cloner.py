@@ -101,7 +101,15 @@ class ClonerTask(PlateTask):
         asymmetry = cloning.checked_asymmetry(asymmetry)
         self.model = ClonerModel(measurement, asymmetry, schedule)
         start = np.radians(START_DEG[:d])
-        self.brief = Brief("cloner", start, schedule.shots, schedule.runs, 0.6, 0.25, self.model)
+        self.brief = Brief(
+            kind="cloner",
+            start=start,
+            shots=schedule.shots,
+            runs=schedule.runs,
+            width=0.6,  # A wave plate turns light by twice its angle, so the cost is narrow.
+            smoothing=0.25,  # About 4 evaluations, of the 40 to 60 that an episode has.
+            model=self.model,
+        )
         faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
         super().__init__(size, faults)
         self.goal = cloning.ideal_fidelities(asymmetry)

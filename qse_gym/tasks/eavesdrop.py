@@ -90,7 +90,15 @@ class EavesdropTask(PlateTask):
             )
         self.model = LineModel(bits, checks.real("abort_above", abort_above, 0.001, 0.5), schedule)
         start = np.radians(cloner.OPTIMUM_DEG[:d])
-        self.brief = Brief("eavesdrop", start, schedule.shots, schedule.runs, 0.15, 0.1, self.model)
+        self.brief = Brief(
+            kind="eavesdrop",
+            start=start,
+            shots=schedule.shots,
+            runs=schedule.runs,
+            width=0.15,  # The score changes within a few degrees of the best setting.
+            smoothing=0.1,  # About 10 evaluations.
+            model=self.model,
+        )
         faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
         super().__init__(size, faults)
         self._allowed = float(information_curve(abort_above))

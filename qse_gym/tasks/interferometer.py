@@ -80,7 +80,13 @@ class InterferometerTask(Task):
         goal.setflags(write=False)
         self.model = MeshModel(photons, patterns, goal, schedule)
         self.brief = Brief(
-            "interferometer", start, schedule.shots, schedule.runs, 3.0, 0.2, self.model
+            kind="interferometer",
+            start=start,
+            shots=schedule.shots,
+            runs=schedule.runs,
+            width=3.0,  # One phase shifter touches only a part of the distribution.
+            smoothing=0.2,  # About 5 evaluations.
+            model=self.model,
         )
         self._root = np.sqrt(goal)
         self.targets = np.zeros((size, len(start)))  # The hidden phase errors.

@@ -19,7 +19,7 @@ from qse_gym.physics.noise import two_outcomes
 from qse_gym.physics.phase import Probe, failure_at, probe_amplitudes
 from qse_gym.sampling.streams import uniforms
 from qse_gym.sampling.tallies import add_tallies
-from qse_gym.tasks.base import Brief, Task
+from qse_gym.tasks.base import SMOOTHED_RUNS, Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,15 @@ class PhaseTask(Task):
         law = CountLaw.named(count_law, count_cap, count_failures)
         self.model = PhaseModel(self.probe, window, law)
         width = 2 / math.sqrt(Probe(amplitudes).information)
-        self.brief = Brief("phase", np.zeros(1), shots, runs, width, runs / (runs + 32), self.model)
+        self.brief = Brief(
+            kind="phase",
+            start=np.zeros(1),
+            shots=shots,
+            runs=runs,
+            width=width,  # A miss of δ fails with the chance F_Q·δ²/4.
+            smoothing=runs / (runs + SMOOTHED_RUNS),
+            model=self.model,
+        )
         self.phases = np.zeros(size)
 
     @property
@@ -87,8 +95,8 @@ class PhaseTask(Task):
         checks.require_memory(48 * len(self.phases) * 2**n, "The hidden states of this batch")
         k = np.arange(n + 1)
         strings = self.probe.amplitudes / np.sqrt([math.comb(n, ones) for ones in range(n + 1)])
-        turned = strings * np.exp(1j * np.outer(self.phases, k - n / 2))
-        return turned[:, np.bitwise_count(np.arange(2**n))]
+        rotated = strings * np.exp(1j * np.outer(self.phases, k - n / 2))
+        return rotated[:, np.bitwise_count(np.arange(2**n))]
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         self.phases[rows] = self.model.window * (2 * uniforms(streams, rows, 1)[:, 0] - 1)

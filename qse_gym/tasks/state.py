@@ -19,7 +19,7 @@ from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
 from qse_gym.sampling.states import haar_states, random_rotations
 from qse_gym.sampling.streams import generator
-from qse_gym.tasks.base import Brief, Task
+from qse_gym.tasks.base import SMOOTHED_RUNS, Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +66,15 @@ class StateTask(Task):
         name, gates, simulator = compiled_ansatz(ansatz, n_qubits, depth, preparation, device)
         self.model = StateModel(name, gates, simulator, readout, law, spread)
         start = np.zeros(simulator.n_angles)
-        self.brief = Brief("state", start, shots, runs, 2.0, runs / (runs + 32), self.model)
+        self.brief = Brief(
+            kind="state",
+            start=start,
+            shots=shots,
+            runs=runs,
+            width=2.0,  # A qubit turned by θ loses sin²(θ/2).
+            smoothing=runs / (runs + SMOOTHED_RUNS),
+            model=self.model,
+        )
         self.device = make_device(size, self.model, noise, backend, preparation)
         if nominal is None and preparation is not None:
             nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
@@ -111,7 +119,7 @@ class StateTask(Task):
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         # The weight on the other outcomes keeps its digits where 1 - p would lose them.
         angles = np.ascontiguousarray(angles, float)
-        rest = self.model.simulator.turned(self.targets, rows, angles)[:, 1:]
+        rest = self.model.simulator.apply_rows(self.targets, rows, angles)[:, 1:]
         return np.minimum(np.vecdot(rest, rest).real, 1)
 
     @cached_property
@@ -130,8 +138,8 @@ class StateTask(Task):
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.
-        turned = self.model.simulator.turned(self.targets, np.array([row]), angles[None])[0]
-        vectors = states.bloch_vectors(turned)
+        rotated = self.model.simulator.apply_rows(self.targets, np.array([row]), angles[None])[0]
+        vectors = states.bloch_vectors(rotated)
         qubits = np.arange(len(vectors))
         for axis, name in enumerate("XYZ"):
             axes.bar(qubits + (axis - 1) / 4, vectors[:, axis], 1 / 4, label=f"⟨{name}⟩")

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from qse_agents import evaluate, make_agent
-from qse_agents.pace import Pace, Paced
+from qse_agents.allocation import AllocationOptions, Allocator
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
 from qse_gym.tasks.base import Brief
@@ -112,10 +112,10 @@ def test_no_generation_eats_the_budget(name):
 
 def test_a_perfect_probe_is_cut():
     lab = Referee("QSE-GHZ-v0", spread=0).open(2027)
-    pace = Pace(Paced(runs=8, patience=5), lab, 2)
-    pace.measure(np.full((2, 9), 0.2))
+    allocator = Allocator(AllocationOptions(runs=8, patience=5), lab, 2)
+    allocator.measure(np.full((2, 9), 0.2))
     before = lab.shots_used
-    pace.measure(np.zeros((2, 9)))
+    allocator.measure(np.zeros((2, 9)))
     assert lab.shots_used - before == pytest.approx(5 * before, abs=2)
 
 

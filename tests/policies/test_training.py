@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from qse_agents import evaluate, train
 from qse_agents.policies import checkpoint
-from qse_agents.policies.player import Player
+from qse_agents.policies.inference import NetworkPolicy
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.policies.training_env import TrainingEnv
 
@@ -80,7 +80,7 @@ def test_the_stored_policy_acts_as_the_learner_did(algorithm, tmp_path):
     policy = tiny(algorithm, tmp_path, callback=spy)
     env = gym.make(GHZ)
     player = policy.fitted(GHZ, env.unwrapped.brief, {}).policy
-    assert isinstance(player, Player)
+    assert isinstance(player, NetworkPolicy)
     observation, ours, theirs = env.reset(seed=1)[0], None, None
     for _ in range(6):
         expected, theirs = spy.model.predict(observation, theirs, deterministic=True)

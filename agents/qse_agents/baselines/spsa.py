@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qse_agents.pace import Pace, Paced
+from qse_agents.allocation import AllocationOptions, Allocator
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
 
@@ -13,7 +13,7 @@ _MAX_PAIRS = 128
 
 
 @dataclass(frozen=True, kw_only=True)
-class SPSA(Paced):
+class SPSA(AllocationOptions):
     """Descend the measured loss, by its differences across centre ± c·Δ, with Δ random signs.
 
     After k iterations the step has fallen by (1 + k/delay)^-alpha and c by (1 + k/delay)^-gamma.
@@ -40,16 +40,16 @@ class SPSA(Paced):
         d, width, centre = lab.brief.n_angles, lab.brief.width, lab.brief.start
         pairs = min(1 + int(self.pairs_per_angle * d), _MAX_PAIRS)
         checks.require_memory(64 * pairs * d, f"{pairs} pairs of probes over {d:,} angles")
-        pace = Pace(self, lab, 2 * pairs)
+        allocator = Allocator(self, lab, 2 * pairs)
         step = self.rate * width**2 / (2 * (d + pairs - 1))
-        least, age, probes = pace.runs, 1.0, np.empty((2 * pairs, d))
+        least, age, probes = allocator.runs, 1.0, np.empty((2 * pairs, d))
         while lab.shots_left:
             c = self.radius * width / math.sqrt(d) / age**self.gamma
             signs = np.where(rng.random((pairs, d)) < 0.5, -1.0, 1.0)
             probes[0::2], probes[1::2] = centre + c * signs, centre - c * signs
-            losses = 1 / (1 + pace.measure(probes))
-            iterations = pace.runs / least
+            losses = 1 / (1 + allocator.measure(probes))
+            iterations = allocator.runs / least
             gain = step * min(1, iterations / age**self.alpha)
             centre = centre - gain / (2 * c) * (losses[0::2] - losses[1::2]) @ signs
             age += iterations / self.delay
-            pace.submit(centre)
+            allocator.submit(centre)

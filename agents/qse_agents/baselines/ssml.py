@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qse_agents.pace import MAX_RUNS, guarded_scores
+from qse_agents.allocation import MAX_RUNS, guarded_scores
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
 

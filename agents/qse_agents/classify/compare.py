@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from qse_agents.classify import models
 from qse_agents.classify.models import Fold, Prediction, Settings
-from qse_agents.classify.table import Table
+from qse_agents.classify.table import Dataset
 from qse_gym import checks
 from qse_gym.kernels import QuantumKernel
 
@@ -24,7 +24,7 @@ MODELS: dict[str, Callable[[Fold], Prediction]] = {
 
 
 def compare(
-    table: Table, settings: Settings | None = None, on_fold: Callable[[], object] = lambda: None
+    table: Dataset, settings: Settings | None = None, on_fold: Callable[[], object] = lambda: None
 ) -> dict[str, Any]:
     """Score every model on the same folds. The result is what `qse kernel --json` prints."""
     settings = settings or Settings()
@@ -57,7 +57,7 @@ def compare(
     }
 
 
-def check(table: Table, settings: Settings) -> None:
+def check(table: Dataset, settings: Settings) -> None:
     """Refuse a comparison that could not finish, before any of it runs."""
     rarest = np.flatnonzero(table.labels == len(table.classes) - 1)
     least = settings.folds if settings.folds > 2 else 4  # Inner folds need two to train on.
@@ -79,7 +79,7 @@ def check(table: Table, settings: Settings) -> None:
     )
 
 
-def _positive(table: Table, name: str | None) -> int | None:
+def _positive(table: Dataset, name: str | None) -> int | None:
     """The class that F1 scores, or None where it is averaged over more than two."""
     if len(table.classes) > 2:
         if name is not None:

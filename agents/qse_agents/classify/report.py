@@ -6,13 +6,13 @@ from typing import Any
 
 from qse_agents import storage
 from qse_agents.classify.compare import METRICS
-from qse_agents.classify.table import Table
+from qse_agents.classify.table import Dataset
 
 FORMAT_VERSION = 1
 _LISTED = 20  # Row numbers that a line shows; the JSON has them all.
 
 
-def describe(table: Table) -> Iterator[str]:
+def describe(table: Dataset) -> Iterator[str]:
     """What was read and what was left out. Control characters from the file are made harmless."""
     summary: dict[str, Any] = table.summary()
     classes = ", ".join(f"{name} ({count:,})" for name, count in summary["classes"].items())
@@ -61,7 +61,7 @@ def summary_table(result: dict[str, Any]) -> tuple[list[str], list[list[str]], s
     return ["Model", *METRICS.values()], rows, title
 
 
-def verdicts(result: dict[str, Any]) -> Iterator[str]:
+def conclusions(result: dict[str, Any]) -> Iterator[str]:
     yield f"Always answering the commonest class scores {result['majority_accuracy']:.3f}."
     for name, gap in result["qsvm_advantage"].items():
         better = "qsvm" if gap["low"] > 0 else name if gap["high"] < 0 else None

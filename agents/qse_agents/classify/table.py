@@ -13,7 +13,7 @@ from qse_agents.classify.encoding import encode_features, encode_labels, feature
 
 
 @dataclass(frozen=True)
-class Table:
+class Dataset:
     """A classification problem, and how it came out of its source."""
 
     features: np.ndarray  # [rows, features]
@@ -52,14 +52,14 @@ def read_table(
     header: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
-) -> Table:
+) -> Dataset:
     """Read a CSV or TSV file. Columns are given by name, or by number from 1 (-1 is the last)."""
     return to_table(read_cells(Path(path), header, decimal, encoding), label, drop, keep)
 
 
 def to_table(
     cells: Cells, label: str | int | None = None, drop: Sequence[str] = (), keep: Sequence[str] = ()
-) -> Table:
+) -> Dataset:
     """Choose the label, leave out what cannot be learnt from, and encode the rest."""
     text, numbers = cells.text, cells.numbers
     names = list(text.columns)
@@ -86,7 +86,7 @@ def to_table(
     constant = frame.columns[frame.nunique() == 1]
     dropped |= dict.fromkeys(constant, "constant")
     features = encode_features(frame.drop(columns=constant), dropped, notes)
-    return Table(
+    return Dataset(
         features.to_numpy(np.float64),
         labels,
         classes,

@@ -48,7 +48,7 @@ class ClassifierTask(Task):
 
     def __init__(self, states: np.ndarray, labels: np.ndarray, depth: int, shots: int) -> None:
         self.simulator = Simulator(hea(states.shape[1].bit_length() - 1, depth))
-        self.brief = Brief(KIND, np.zeros(self.simulator.n_angles), shots, RUNS)
+        self.brief = Brief(KIND, start=np.zeros(self.simulator.n_angles), shots=shots, runs=RUNS)
         self.n_classes = labels.max() + 1
         # A random row is a mixed state. Its eigenvectors, at most 2^n, stand for all the rows.
         parts = [np.linalg.svd(states[labels == c], False) for c in range(self.n_classes)]
@@ -62,8 +62,8 @@ class ClassifierTask(Task):
         step, p = max(1, _BATCH // self._states.size), []
         for chunk in np.split(probes, range(step, len(probes), step)):
             states = np.tile(self._states, (len(chunk), 1))
-            turned = self.simulator.apply(states, chunk.repeat(m, axis=0))
-            outcomes = class_probabilities(turned, self.n_classes).reshape(len(chunk), m, -1)
+            rotated = self.simulator.apply(states, chunk.repeat(m, axis=0))
+            outcomes = class_probabilities(rotated, self.n_classes).reshape(len(chunk), m, -1)
             p.append(outcomes[:, np.arange(m), self._classes] @ self._weights)
         return np.concatenate(p).reshape(angles.shape[:-1]).clip(0, 1)
 

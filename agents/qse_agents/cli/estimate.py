@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Estimate the state of your own circuit, with an error bar."""
     from qse_agents import storage
-    from qse_agents.tomography.device import estimate
+    from qse_agents.tomography.estimation import estimate
     from qse_agents.tomography.rounds import ROUNDS, Tomography
 
     options: dict = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}

@@ -87,7 +87,7 @@ def command(
         for name in result["models"]:
             print_table(*report.fold_table(result, name))
         print_table(*report.summary_table(result))
-        print("", *report.verdicts(result), sep="\n")
+        print("", *report.conclusions(result), sep="\n")
     if out:
         report.save(result, source, out)
         print(f"Saved results.json and folds.png in {out}", file=log)

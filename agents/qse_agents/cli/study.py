@@ -24,9 +24,9 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs; run none.")] = False,
 ) -> None:
     """Run the missing jobs of a study, and write its report."""
-    from qse_agents.study.conduct import run_study
     from qse_agents.study.design import read_config
     from qse_agents.study.jobs import RESULT, Store
+    from qse_agents.study.launch import run_study
     from qse_agents.study.plan import make_plan
 
     config = read_config(file)

@@ -13,8 +13,8 @@ from qse_agents.agent import PolicyAgent
 from qse_agents.curricula import flags
 from qse_agents.curricula.generator import StateGenerator
 from qse_agents.policies.checkpoint import read_tensors, write_tensors
-from qse_agents.policies.maskable_network import GateNetwork, GatePlayer
-from qse_agents.policies.player import Player
+from qse_agents.policies.inference import NetworkPolicy
+from qse_agents.policies.maskable_network import GateNetwork, GatePolicy
 from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.stored import StoredPolicy, split_keywords
 from qse_agents.policies.training import train
@@ -102,8 +102,8 @@ class _Adversary(BaseCallback):
 
     def _round(self, number: int) -> None:
         states, seed = self.generator.propose(self.plan.probes), int(torch.randint(2**53, ()))
-        player: Any = GatePlayer if isinstance(self.network, GateNetwork) else Player
-        policy = PolicyAgent(player(copy.deepcopy(self.network)), **self.own_keywords)
+        wrap: Any = GatePolicy if isinstance(self.network, GateNetwork) else NetworkPolicy
+        policy = PolicyAgent(wrap(copy.deepcopy(self.network)), **self.own_keywords)
         ours = self._score(policy, self.keywords, states, seed)
         theirs = self._score(self.reference, self.reference_keywords, states, seed)
         regrets = np.log((ours.errors + _FLOOR) / (theirs.errors + _FLOOR))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qse_agents.tomography import design, fit, verdict
+from qse_agents.tomography import design, fit, model_check
 from qse_agents.tomography.ansatz import Ansatz, ansatz_of
 from qse_agents.tomography.likelihood import Model, Tallies
 from qse_gym import checks
@@ -64,10 +64,10 @@ class MLE:
                 start = fit.random_state(ansatz.dimension, rng)
                 fits.append(fit.from_afar(tallies, start, fit_noise=self.fit_noise))
             model = fit.likeliest(fits)
-            if self.fit_noise and not lab.shots_left and verdict.check(tallies, model).rejected:
-                model = verdict.enlarged(tallies, model, rng)
+            if self.fit_noise and not lab.shots_left and model_check.check(tallies, model).rejected:
+                model = model_check.enlarged(tallies, model, rng)
             slack = (1e-3 if lab.shots_left else 1e-6) * min(least, 1)
-            angles = ansatz.compile(verdict.spectrum(model)[1][0], angles, slack, rng)
+            angles = ansatz.compile(model_check.spectrum(model)[1][0], angles, slack, rng)
             lab.submit(angles)
 
     def _family(
@@ -105,5 +105,5 @@ def _member(ansatz: Ansatz, angles: np.ndarray) -> Model:
 
 def _ring(strides: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """[2k, P]: the strides in a random orthonormal frame, then their opposites."""
-    turned = np.linalg.qr(rng.normal(size=(len(strides),) * 2))[0] @ strides
-    return np.concatenate([turned, -turned])
+    rotated = np.linalg.qr(rng.normal(size=(len(strides),) * 2))[0] @ strides
+    return np.concatenate([rotated, -rotated])

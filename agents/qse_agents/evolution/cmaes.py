@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -39,17 +39,17 @@ class CMAES(Banded):
         return 12
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.adaptation import CovarianceAdaptation
 
         search = CovarianceAdaptation(
             centre,
             sigma,
-            pace.size,
+            allocator.size,
             rng,
             self.mirrored,
-            c_m=auto_rate(len(centre), pace.size) if self.rate == "auto" else self.rate,
+            c_m=auto_rate(len(centre), allocator.size) if self.rate == "auto" else self.rate,
             damp_sigma_ratio=1 / self.sigma_rate,
             c_1_ratio=self.covariance_rate,
             c_mu_ratio=self.covariance_rate,

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import normalised
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -30,19 +30,21 @@ class ES(Banded):
         checks.real("rate_per_angle", self.rate_per_angle, 0, 100)
         checks.real("trust", self.trust, 0)
 
-    def eta(self, pace: Pace) -> float:
-        d = pace.lab.brief.n_angles
-        return min(self.rate + self.rate_per_angle * d, self.trust * pace.size * pace.runs / d)
+    def eta(self, allocator: Allocator) -> float:
+        d = allocator.lab.brief.n_angles
+        return min(
+            self.rate + self.rate_per_angle * d, self.trust * allocator.size * allocator.runs / d
+        )
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import Gaussian
 
-        search = Gaussian(centre, sigma, pace.size, rng)
+        search = Gaussian(centre, sigma, allocator.size, rng)
 
         def update(scores: np.ndarray) -> None:
-            mean = search.gradients(normalised(scores))["mu"] / (pace.size // 2)  # σ·mean[Ĉ·ε]
-            search.place(search.centre + self.eta(pace) * mean, search.sigma)
+            mean = search.gradients(normalised(scores))["mu"] / (allocator.size // 2)  # σ·mean[Ĉ·ε]
+            search.place(search.centre + self.eta(allocator) * mean, search.sigma)
 
         return search, update

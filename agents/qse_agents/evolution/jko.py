@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.es import ES
 from qse_agents.evolution.ranks import normalised
 from qse_agents.evolution.strategy import Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -49,17 +49,17 @@ class JKO(ES):
         checks.real("anisotropy", self.anisotropy, 1, 1e3)
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import FullGaussian
 
-        search = FullGaussian(centre, sigma, pace.size, rng)
+        search = FullGaussian(centre, sigma, allocator.size, rng)
         d = len(centre)
         curvature = np.zeros((d, d))  # σ² times the Hessian, which stays alike as σ falls.
 
         def update(scores: np.ndarray) -> None:
-            sums = search.gradients(-normalised(scores) / pace.size)
-            covariance, whitening, eta = search.covariance, search.whitening, self.eta(pace)
+            sums = search.gradients(-normalised(scores) / allocator.size)
+            covariance, whitening, eta = search.covariance, search.whitening, self.eta(allocator)
             variance = np.trace(covariance) / d
             seen = variance * whitening.T @ sums["M"] @ whitening
             curvature[:] += self.hessian_rate * (seen - curvature)

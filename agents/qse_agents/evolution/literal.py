@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.strategy import Search, Strategy, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -23,15 +23,15 @@ class LiteralES(Strategy):
         checks.real("rate", self.rate, 0, 1e3)
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import UnpairedGaussian
 
-        search = UnpairedGaussian(centre, sigma, pace.size, rng)
+        search = UnpairedGaussian(centre, sigma, allocator.size, rng)
 
         def update(scores: np.ndarray) -> None:
             # EvoTorch's own gradient would subtract the mean count, which this rule does not.
-            step = scores @ (search.samples - search.centre) / pace.size
+            step = scores @ (search.samples - search.centre) / allocator.size
             search.place(search.centre + self.rate * step, search.sigma)
 
         return search, update

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import centred_ranks
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 _MAX_CHANGE = 0.2  # Of an angle's σ in one generation.
@@ -28,17 +28,17 @@ class PGPE(Banded):
         checks.real("sigma_rate", self.sigma_rate, 0, 10)
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import Gaussian, Momentum
 
-        search = Gaussian(centre, sigma, pace.size, rng)
+        search = Gaussian(centre, sigma, allocator.size, rng)
         momentum = Momentum(len(centre), self.momentum)
 
         def update(scores: np.ndarray) -> None:
             sums, sigmas = search.gradients(centred_ranks(scores)), search.sigma
             move = self.speed * np.linalg.norm(sigmas) * momentum.velocity(sums["mu"])
-            change = self.sigma_rate * sums["sigma"] / (sigmas * (pace.size // 2))
+            change = self.sigma_rate * sums["sigma"] / (sigmas * (allocator.size // 2))
             sigmas = sigmas * (1 + change.clip(-_MAX_CHANGE, _MAX_CHANGE))
             search.place(search.centre + move, sigmas.clip(sigmas.max() / _ANISOTROPY))
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import utilities
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -24,11 +24,11 @@ class SNES(Banded):
         checks.real("sigma_rate", self.sigma_rate, 0, 2)
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import NaturalGaussian
 
-        search = NaturalGaussian(centre, sigma, pace.size, rng)
+        search = NaturalGaussian(centre, sigma, allocator.size, rng)
         d = len(centre)
         sigma_rate = self.sigma_rate * (3 + math.log(d)) / (5 * math.sqrt(d))
 

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from qse_agents.allocation import AllocationOptions, Allocator
 from qse_agents.evolution.ranks import differ
-from qse_agents.pace import Pace, Paced
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
 
@@ -51,7 +51,7 @@ Update = Callable[[np.ndarray], None]  # Moves a search, given the scores of its
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strategy(Paced, ABC):
+class Strategy(AllocationOptions, ABC):
     """A radius is σ·√d / width: its square is about the loss that the probes' scatter causes."""
 
     population: int | None = None  # None: 4 + probes_per_angle·d, made even.
@@ -75,15 +75,15 @@ class Strategy(Paced, ABC):
 
     @abstractmethod
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
-        """A search of `pace.size` probes around `centre`, and the rule that moves it."""
+        """A search of `allocator.size` probes around `centre`, and the rule that moves it."""
 
     def matrices(self, size: int) -> int:
         """How many d × d matrices a generation holds. EvoTorch's gradients have some a probe."""
         return 3 * size + 12 if self.full_covariance else 0
 
-    def next_radius(self, radius: float, pace: Pace) -> float:
+    def next_radius(self, radius: float, allocator: Allocator) -> float:
         """The radius of the next generation, given the one that the update left."""
         return radius
 
@@ -94,25 +94,25 @@ class Strategy(Paced, ABC):
         checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
         from qse_agents.threads import one_thread
 
-        pace, unit = Pace(self, lab, size), brief.width / math.sqrt(d)  # σ at radius 1.
+        allocator, unit = Allocator(self, lab, size), brief.width / math.sqrt(d)  # σ at radius 1.
         with one_thread():
-            search, update = self.begin(pace, brief.start, self.radius * unit, rng)
+            search, update = self.begin(allocator, brief.start, self.radius * unit, rng)
             while lab.shots_left:
                 probes = search.ask()
-                scores = pace.measure(probes)
+                scores = allocator.measure(probes)
                 if self.observer is not None:
                     seen = search.centre, search.sigma, search.covariance, probes, scores
                     copies = (None if array is None else array.copy() for array in seen)
-                    self.observer(Generation._make([*copies, pace.runs, lab.shots_used]))
+                    self.observer(Generation._make([*copies, allocator.runs, lab.shots_used]))
                 if differ(scores):  # Equal scores point nowhere.
                     update(scores)
                 radius = math.hypot(*search.sigma.tolist()) / brief.width
-                wanted = self.next_radius(radius, pace)
-                if pace.rounds % _CHECK_EVERY == 0 and _is_flat(search):
-                    search, update = self.begin(pace, search.centre, wanted * unit, rng)
+                wanted = self.next_radius(radius, allocator)
+                if allocator.rounds % _CHECK_EVERY == 0 and _is_flat(search):
+                    search, update = self.begin(allocator, search.centre, wanted * unit, rng)
                 else:
                     search.rescale(wanted / radius)
-                pace.submit(search.centre)
+                allocator.submit(search.centre)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,10 +131,10 @@ class Banded(Strategy):
         checks.real("slack", self.slack, 1)
         checks.real("cooling", self.cooling, 1e-6)
 
-    def next_radius(self, radius: float, pace: Pace) -> float:
+    def next_radius(self, radius: float, allocator: Allocator) -> float:
         """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""
-        d, shots = pace.lab.brief.n_angles, pace.lab.shots_used
-        least = math.sqrt(max(self.floor * pace.loss, self.reach * (d + 4) ** 2 / shots))
+        d, shots = allocator.lab.brief.n_angles, allocator.lab.shots_used
+        least = math.sqrt(max(self.floor * allocator.loss, self.reach * (d + 4) ** 2 / shots))
         most = min(self.slack * least, self.radius * min(1, self.cooling * d * d / shots) ** 0.25)
         return min(max(radius, least), most)
 

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import utilities
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_agents.pace import Pace
 from qse_gym import checks
 
 
@@ -27,11 +27,11 @@ class XNES(Banded):
         checks.real("covariance_rate", self.covariance_rate, 0, 2)
 
     def begin(
-        self, pace: Pace, centre: np.ndarray, sigma: float, rng: np.random.Generator
+        self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         from qse_agents.evolution.gaussians import FullGaussian
 
-        search = FullGaussian(centre, sigma, pace.size, rng)
+        search = FullGaussian(centre, sigma, allocator.size, rng)
         d = len(centre)
         covariance_rate = self.covariance_rate * 0.6 * (3 + math.log(d)) / d**1.5
         return search, lambda scores: search.follow(utilities(scores), self.rate, covariance_rate)

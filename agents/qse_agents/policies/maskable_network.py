@@ -81,7 +81,7 @@ class GateNetwork(nn.Module):
         return self.forward_actor(observations), self.forward_critic(observations)
 
 
-class GatePlayer:
+class GatePolicy:
     """A trained `GateNetwork` behind `predict`: the likeliest move and angle, in float64."""
 
     def __init__(self, network: GateNetwork) -> None:

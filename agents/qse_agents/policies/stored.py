@@ -11,9 +11,9 @@ import torch
 
 from qse_agents.agent import PolicyAgent
 from qse_agents.policies.checkpoint import CHECKPOINT, read_tensors, write_tensors
-from qse_agents.policies.maskable_network import GatePlayer, gate_misfit, gate_network
+from qse_agents.policies.inference import NetworkPolicy
+from qse_agents.policies.maskable_network import GatePolicy, gate_misfit, gate_network
 from qse_agents.policies.network import Network
-from qse_agents.policies.player import Player
 from qse_agents.policies.recipe import Recipe, training_command
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
@@ -119,7 +119,7 @@ class StoredPolicy(PolicyAgent):
             network.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
             raise ValueError(f"{self.folder / WEIGHTS} does not match {RECORD}: {error}") from error
-        return PolicyAgent((GatePlayer if gates else Player)(network), **self.env_keywords)
+        return PolicyAgent((GatePolicy if gates else NetworkPolicy)(network), **self.env_keywords)
 
 
 class ShippedPolicy(PolicyAgent):

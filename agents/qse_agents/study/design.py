@@ -22,7 +22,7 @@ _OWN_KEYS = ("id", "label", "agents", "budgets", "instances", "diagnostics")
 
 
 @dataclass(frozen=True)
-class Player:
+class AgentSpec:
     key: str  # Where the file names it.
     name: str
     label: str
@@ -37,7 +37,7 @@ class Environment:
     label: str | None
     keywords: dict[str, Any]
     swept: tuple[str, ...]
-    players: list[Player]
+    agents: list[AgentSpec]
     budgets: list[int | None]  # Rising. None: the environment's default.
     instances: int  # For each seed.
     diagnostics: int  # How many of them are traced.
@@ -48,7 +48,7 @@ class Design:
     name: str
     description: str
     seeds: list[int]
-    players: list[Player]
+    agents: list[AgentSpec]
     environments: list[Environment]
 
 
@@ -69,8 +69,8 @@ def read_config(path: PathLike) -> dict[str, Any]:
 def parse(config: Mapping[str, Any]) -> Design:
     checks.require_keywords(config, _STUDY_KEYS, "key")
     seeds = _numbers("seeds", config.get("seeds", [0]), 0, 2**53)
-    players = [_player(key, table) for key, table in _tables(config, "agents")]
-    _require_distinct("agents", [player.label for player in players], " Give each its own label.")
+    agents = [_agent_spec(key, table) for key, table in _tables(config, "agents")]
+    _require_distinct("agents", [spec.label for spec in agents], " Give each its own label.")
     shared = {
         "instances": checks.whole("instances", config.get("instances", 50), 1, MAX_EPISODES),
         "budgets": _budgets(config.get("budgets")),
@@ -79,14 +79,14 @@ def parse(config: Mapping[str, Any]) -> Design:
     runs = 0
     for key, table in _tables(config, "environments"):
         with at(key):
-            for environment in _environments(key, shared | table, players):
-                runs += len(environment.players) * len(environment.budgets) * len(seeds)
+            for environment in _environments(key, shared | table, agents):
+                runs += len(environment.agents) * len(environment.budgets) * len(seeds)
                 if runs > MAX_RUNS:
                     raise ValueError(f"The study is past the limit of {MAX_RUNS:,} evaluations.")
                 environments.append(environment)
     name, description = config.get("name", "Study"), config.get("description", "")
     return Design(
-        _typed("name", name), _typed("description", description), seeds, players, environments
+        _typed("name", name), _typed("description", description), seeds, agents, environments
     )
 
 
@@ -130,22 +130,24 @@ def _tables(config: Mapping[str, Any], name: str) -> Iterator[tuple[str, dict[st
         yield key, table
 
 
-def _player(key: str, table: dict[str, Any]) -> Player:
+def _agent_spec(key: str, table: dict[str, Any]) -> AgentSpec:
     with at(key):
         checks.require_keywords(table, ("name", "label", "options", "train"), "key")
         name, options = _typed("name", table.get("name")), table.get("options", {})
         train = _typed("train", table["train"], dict) if "train" in table else None
         label = _typed("label", table.get("label", name))
-        return Player(key, name, label, _typed("options", options, dict), train)
+        return AgentSpec(key, name, label, _typed("options", options, dict), train)
 
 
-def _environments(key: str, table: dict[str, Any], players: list[Player]) -> Iterator[Environment]:
+def _environments(
+    key: str, table: dict[str, Any], agents: list[AgentSpec]
+) -> Iterator[Environment]:
     env_id = _typed("id", table.get("id")).removeprefix("qse_gym:")
     with at("id"):
         kind = task_kind(env_id)
     if "shots" in table:
         raise ValueError("shots: give the budgets as a list, such as budgets = [100_000].")
-    by_label = {player.label: player for player in players}
+    by_label = {spec.label: spec for spec in agents}
     _require_distinct("agents", labels := _typed("agents", table.get("agents", [*by_label]), list))
     chosen = [checks.choose("entry of agents", label, by_label) for label in labels]
     instances = checks.whole("instances", table["instances"], 1, MAX_EPISODES)

@@ -10,7 +10,7 @@ from typing import Any
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import package_versions
-from qse_agents.study.design import CONDITIONS, Design, Environment, Player, at, parse
+from qse_agents.study.design import CONDITIONS, AgentSpec, Design, Environment, at, parse
 from qse_agents.study.jobs import Job, file_digests
 from qse_agents.study.results import CELL
 from qse_agents.study.runner import with_needs
@@ -24,26 +24,26 @@ _WORK = "qse_agents.study.work"
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     config: dict[str, Any]
     design: Design
     runs: list[dict[str, Any]]  # One for each cell and seed: what it is, and its jobs' ids.
     jobs: list[Job]
 
 
-def make_plan(config: Mapping[str, Any]) -> Plan:
+def make_plan(config: Mapping[str, Any]) -> StudyPlan:
     design = parse(config)
     runs: dict[tuple, dict[str, Any]] = {}
     jobs: list[Job] = []
     for env, setting in zip(design.environments, _settings(design.environments), strict=True):
-        for player in env.players:
-            with at(f"{env.key} ({env.env_id}) with {player.key} ({player.label})"):
-                for run, own in _runs(env, setting, player, design.seeds):
+        for spec in env.agents:
+            with at(f"{env.key} ({env.env_id}) with {spec.key} ({spec.label})"):
+                for run, own in _runs(env, setting, spec, design.seeds):
                     place = tuple(run[name] for name in (*CELL, "seed"))
                     if runs.setdefault(place, run) is not run:
                         raise ValueError("An earlier table fills the same cell. Give it a label.")
                     jobs += own
-    return Plan(dict(config), design, list(runs.values()), with_needs(jobs))
+    return StudyPlan(dict(config), design, list(runs.values()), with_needs(jobs))
 
 
 def _text(keywords: Mapping[str, Any]) -> list[str]:
@@ -76,28 +76,28 @@ def _condition(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _runs(
-    env: Environment, setting: str, player: Player, seeds: list[int]
+    env: Environment, setting: str, spec: AgentSpec, seeds: list[int]
 ) -> Iterator[tuple[dict[str, Any], list[Job]]]:
     keywords, files = _pinned(env.keywords)
     condition = ", ".join(_text(_condition(keywords))).removeprefix("count_law=")
-    agent, source = _source(player, task_kind(env.env_id))
+    agent, source = _source(spec, task_kind(env.env_id))
     fingerprint = {"version": package_versions()["qse-gym"], "agent": source, "files": files}
     for budget in env.budgets:
         given = keywords | ({"shots": budget} if budget else {})
         trainings: dict[int, Job] = {}
-        if player.train is None:
-            solver = make_agent(agent, task_kind(env.env_id), **player.options)
+        if spec.train is None:
+            solver = make_agent(agent, task_kind(env.env_id), **spec.options)
             brief = prepare(env.env_id, solver, given)[0].brief
         else:
-            brief, trainings = _trainings(env.env_id, given, player, seeds)
+            brief, trainings = _trainings(env.env_id, given, spec, seeds)
         if env.diagnostics and brief.model.ansatz == "gates":
             raise ValueError("diagnostics follow angles, and this agent builds gates.")
         size = getattr(brief.model, "n_qubits", None)
-        cell = dict(zip(CELL, (setting, condition, size, brief.shots, player.label), strict=True))
+        cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.label), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")
         arguments = {
             "agent": agent,
-            "options": {} if trainings else player.options,
+            "options": {} if trainings else spec.options,
             "env_id": env.env_id,
             "keywords": given,
         }
@@ -110,7 +110,7 @@ def _runs(
                         f"{_WORK}:{work}",
                         arguments | {"seed": seed, "instances": count},
                         {"trained": own["train"]} if trainings else {},
-                        f"{work} {player.label} on {', '.join(filter(None, parts))}, seed {seed}",
+                        f"{work} {spec.label} on {', '.join(filter(None, parts))}, seed {seed}",
                         fingerprint,
                     )
             ids = {work: job.id for work, job in own.items()}
@@ -129,10 +129,10 @@ def _pinned(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]
     return {**keywords, "target": str(Path(target).absolute())}, {"target": _hash(Path(target))}
 
 
-def _source(player: Player, kind: str) -> tuple[str, Any]:
+def _source(spec: AgentSpec, kind: str) -> tuple[str, Any]:
     """The agent's name for a worker, and what stands behind it: an edit there makes new jobs."""
-    name = player.name
-    if player.train is not None:
+    name = spec.name
+    if spec.train is not None:
         return name, None
     if name in OPTIMISERS:
         return name, preset(name, kind)
@@ -140,24 +140,22 @@ def _source(player: Player, kind: str) -> tuple[str, Any]:
         return name, [file_digests(path) for path in sorted(PRESETS.glob(f"policies/{name}.*"))]
     if Path(name).is_dir():
         return str(Path(name).absolute()), file_digests(Path(name))
-    make_agent(name, kind, **player.options)  # Imports it, or says what is wrong.
+    make_agent(name, kind, **spec.options)  # Imports it, or says what is wrong.
     file = getattr(sys.modules[name.partition(":")[0]], "__file__", None)
     return name, file and _hash(Path(file))
 
 
 def _trainings(
-    env_id: str, given: dict[str, Any], player: Player, seeds: list[int]
+    env_id: str, given: dict[str, Any], spec: AgentSpec, seeds: list[int]
 ) -> tuple[Brief, dict[int, Job]]:
     """The brief of the task that the policy is scored on, and its training for each seed."""
     from qse_agents.policies.recipe import Recipe
 
-    own = dict(player.train or {})
+    own = dict(spec.train or {})
     steps, elsewhere = own.pop("steps", None), own.pop("id", None)
     with at("train"):
         keywords, files = _pinned((_condition(given) if elsewhere else given) | own)
-        recipe = Recipe.resolve(
-            player.name, elsewhere or env_id, keywords, steps, 0, player.options
-        )
+        recipe = Recipe.resolve(spec.name, elsewhere or env_id, keywords, steps, 0, spec.options)
         home = Episodes(recipe.env_id, 1, **recipe.keywords).brief
         shape = recipe.shape(home)
     if "max_steps" in given:
@@ -174,7 +172,7 @@ def _trainings(
         seed: Job(
             f"{_WORK}:train",
             vars(recipe) | {"seed": seed},
-            label=f"train {player.label} on {place}, seed {seed}",
+            label=f"train {spec.label} on {place}, seed {seed}",
             fingerprint={"version": package_versions()["qse-gym"], "files": files},
         )
         for seed in seeds

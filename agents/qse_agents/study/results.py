@@ -14,7 +14,7 @@ import pandas as pd
 
 from qse_agents.storage import PathLike, atomic, read_record
 from qse_agents.study.jobs import Store, digest
-from qse_agents.study.statistics import Estimate, stratified_estimate
+from qse_agents.study.statistics import PointEstimate, stratified_estimate
 
 MANIFEST = "study.json"
 CELL = ("setting", "condition", "n_qubits", "budget", "agent")
@@ -61,7 +61,7 @@ class Cell:
         return np.array([score["curves"] for score in self.scores.values()]).transpose(2, 0, 1)
 
     @cached_property
-    def estimate(self) -> Estimate:
+    def estimate(self) -> PointEstimate:
         return stratified_estimate(self.errors)
 
     def traced(self, key: str) -> np.ndarray:

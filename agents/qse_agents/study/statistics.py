@@ -46,7 +46,7 @@ def stratified_draws(
     return np.concatenate(draws)
 
 
-class Estimate(NamedTuple):
+class PointEstimate(NamedTuple):
     """A value and its 95% interval."""
 
     value: float
@@ -54,18 +54,18 @@ class Estimate(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, value: Any, draws: np.ndarray) -> "Estimate":
+    def of(cls, value: Any, draws: np.ndarray) -> "PointEstimate":
         return cls(float(value), *np.quantile(draws, [0.025, 0.975]).tolist())
 
 
 def stratified_estimate(
     scores: np.ndarray, statistic: Callable[..., np.ndarray] = interquartile_mean
-) -> Estimate:
+) -> PointEstimate:
     """The statistic of all `scores[seeds, instances]`, with its stratified-bootstrap interval."""
-    return Estimate.of(statistic(scores.ravel(), axis=-1), stratified_draws(scores, statistic))
+    return PointEstimate.of(statistic(scores.ravel(), axis=-1), stratified_draws(scores, statistic))
 
 
-def probability_of_improvement(errors: np.ndarray, others: np.ndarray) -> Estimate:
+def probability_of_improvement(errors: np.ndarray, others: np.ndarray) -> PointEstimate:
     """How often `errors` is below `others` on the same instance; a tie counts half.
 
     Both are [seeds, instances], or [cells, seeds, instances] to pool cells.
@@ -74,7 +74,7 @@ def probability_of_improvement(errors: np.ndarray, others: np.ndarray) -> Estima
     return stratified_estimate(wins.reshape(-1, *wins.shape[-2:]).mean(axis=0), np.mean)
 
 
-def log_slope(sizes: Sequence[float], cells: Sequence[np.ndarray]) -> Estimate:
+def log_slope(sizes: Sequence[float], cells: Sequence[np.ndarray]) -> PointEstimate:
     """The slope of log interquartile mean on log size, from [seeds, instances] for each size."""
     centred = np.log(sizes) - np.log(sizes).mean()
 
@@ -82,4 +82,4 @@ def log_slope(sizes: Sequence[float], cells: Sequence[np.ndarray]) -> Estimate:
         return centred @ np.log(np.maximum(values, 1e-300)) / (centred @ centred)
 
     value = slope([interquartile_mean(cell.ravel()) for cell in cells])
-    return Estimate.of(value, slope([stratified_draws(cell) for cell in cells]))
+    return PointEstimate.of(value, slope([stratified_draws(cell) for cell in cells]))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qse_agents import storage
-from qse_agents.tomography import fit, verdict
+from qse_agents.tomography import fit, model_check
 from qse_agents.tomography.likelihood import Tallies
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Estimate:
     fidelity: float  # <state|ρ|state>: 1 if the device's state is pure.
     purity: float  # tr ρ²
     readout_error: np.ndarray | None  # [n, 2]: P(read 1 | 0), P(read 0 | 1), if the data show any.
-    model_check: verdict.ModelCheck
+    model_check: model_check.ModelCheck
     settings: dict[str, Any] = field(repr=False)
     log: dict[str, Any] = field(repr=False)  # Every circuit's angles and counts.
     infidelity_to_target: float | None = None  # To the ideal state; the fit never sees that.
@@ -41,17 +41,17 @@ class Estimate:
         rng = np.random.default_rng(settings["seed"])
         starts = (fit.random_state(tallies.ansatz.dimension, rng) for _ in range(2))
         pure = fit.likeliest(fit.from_afar(tallies, start) for start in starts)
-        model = verdict.enlarged(tallies, pure, rng)
-        test = verdict.check(tallies, model)
-        weights, (state, *_) = verdict.spectrum(model)
+        model = model_check.enlarged(tallies, pure, rng)
+        test = model_check.check(tallies, model)
+        weights, (state, *_) = model_check.spectrum(model)
         doubt = 0.0
         if model.flips is not None and (settings["depth"] == 0 or settings["n_qubits"] == 1):
-            weights, vectors = np.linalg.eigh(verdict.blamed_on_state(model))
+            weights, vectors = np.linalg.eigh(model_check.flips_as_depolarising(model))
             doubt = 1 - abs(np.vdot(vectors[:, -1], state)) ** 2
         return cls(
             state * np.exp(-1j * np.angle(state[np.abs(state).argmax()])),
             tallies.shots,
-            verdict.interval(tallies, model, test, doubt),
+            model_check.interval(tallies, model, test, doubt),
             min(float(weights.max()), 1.0),
             min(float(weights @ weights), 1.0),
             model.flips,

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from qse_agents.study.results import Cell
-from qse_agents.study.statistics import Estimate
+from qse_agents.study.statistics import PointEstimate
 
 STYLE: Any = {
     "text.parse_math": False,  # Names from a study's file stay text.
@@ -41,7 +41,7 @@ class Plot:
     def line(self, agent: str, x: Any, y: Any, note: str = "", **style: Any) -> None:
         self.legend[agent + note] = self.axes.plot(x, y, **self.styles[agent] | style)[0]
 
-    def points(self, agent: str, x: Any, estimates: Sequence[Estimate], **style: Any) -> None:
+    def points(self, agent: str, x: Any, estimates: Sequence[PointEstimate], **style: Any) -> None:
         values, low, high = np.transpose(estimates)
         self.axes.vlines(x, low, high, self.styles[agent]["color"], linewidth=1)
         self.line(agent, x, values, **style)

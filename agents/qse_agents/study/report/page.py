@@ -12,7 +12,7 @@ import matplotlib
 from qse_agents.storage import atomic
 from qse_agents.study.report import figures, summary
 from qse_agents.study.report.canvas import STYLE, Canvas, Plot
-from qse_agents.study.report.summary import Table, largest, title
+from qse_agents.study.report.summary import ReportTable, largest, title
 from qse_agents.study.results import Cell, Results, grouped, write_csv
 
 _OPEN_ROWS = 30  # A longer table starts folded.
@@ -154,7 +154,7 @@ def _by_task(cells: list[Cell], size: bool = False, differing: str = "") -> dict
     return {title(group[0], size): group for group in kept}
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: ReportTable) -> Iterator[str]:
     def line(tag: str, row: list[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in row) + "</tr>\n"
 

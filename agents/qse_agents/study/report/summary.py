@@ -8,14 +8,14 @@ import numpy as np
 
 from qse_agents.study.results import Cell, Results, grouped
 from qse_agents.study.statistics import (
-    Estimate,
+    PointEstimate,
     log_slope,
     probability_of_improvement,
     stratified_estimate,
 )
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -38,7 +38,7 @@ def samples_generations(cell: Cell) -> bool:
     return bool(cell.traces) and not np.isnan(cell.traced("variance")).all()
 
 
-def rate(cell: Cell, name: str) -> Estimate:
+def rate(cell: Cell, name: str) -> PointEstimate:
     return stratified_estimate(cell.traced(name))
 
 
@@ -46,12 +46,12 @@ def _number(value: float | None) -> str:
     return "" if value is None or np.isnan(value) else f"{value:.2e}".replace("-", "−")
 
 
-def _interval(estimate: Estimate, form: str = ".2e") -> str:
+def _interval(estimate: PointEstimate, form: str = ".2e") -> str:
     text = f"{estimate.value:{form}} [{estimate.low:{form}}, {estimate.high:{form}}]"
     return "" if np.isnan(estimate.value) else text.replace("-", "−")
 
 
-def scores(cells: Sequence[Cell]) -> Table:
+def scores(cells: Sequence[Cell]) -> ReportTable:
     header = ["Task", "Shots", "Agent", "Episodes", "Error: IQM [95%]", "Mean", "Limit on mean"]
     rows = []
     for group in grouped(cells, "setting", "condition", "n_qubits", "budget").values():
@@ -62,10 +62,10 @@ def scores(cells: Sequence[Cell]) -> Table:
             rows.append(
                 [*place, _interval(cell.estimate), _number(mean), _number(cell.limit), ratio]
             )
-    return Table("Every cell (episodes: seeds × instances)", [*header, "Mean / limit"], rows)
+    return ReportTable("Every cell (episodes: seeds × instances)", [*header, "Mean / limit"], rows)
 
 
-def improvements(cells: Sequence[Cell]) -> Iterator[tuple[str, str, Estimate]]:
+def improvements(cells: Sequence[Cell]) -> Iterator[tuple[str, str, PointEstimate]]:
     """For each pair of agents in one setting, over the sizes, budgets and seeds that both have."""
     by_agent = [
         (agent, {(c.n_qubits, c.budget, tuple(c.scores), c.errors.shape): c.errors for c in own})
@@ -81,16 +81,18 @@ def improvements(cells: Sequence[Cell]) -> Iterator[tuple[str, str, Estimate]]:
             yield first, second, probability_of_improvement(*pair)
 
 
-def improvement_table(cells: Sequence[Cell]) -> Table:
+def improvement_table(cells: Sequence[Cell]) -> ReportTable:
     rows = [
         [title(group[0]), first, second, _interval(chance, ".2f")]
         for group in grouped(cells, "setting", "condition").values()
         for first, second, chance in improvements(group)
     ]
-    return Table("Probability of improvement", ["Task", "X", "Y", "P(X ends below Y) [95%]"], rows)
+    return ReportTable(
+        "Probability of improvement", ["Task", "X", "Y", "P(X ends below Y) [95%]"], rows
+    )
 
 
-def costs(results: Results) -> Table:
+def costs(results: Results) -> ReportTable:
     header = ["Agent", "Trainings", "Shots a training", "Wall seconds a training"]
     rows = []
     for (agent,), cells in grouped(results.cells, "agent").items():
@@ -103,10 +105,10 @@ def costs(results: Results) -> Table:
         times = [f"{wall:.1f}", f"{cpu:.1f}", *(f"{1e3 * seconds:,.1f}" for seconds in each)]
         rows.append([agent, str(len(trainings)), f"{shots:,.0f}", *times])
     header += ["CPU seconds a training", "Wall ms an episode", "CPU ms an episode"]
-    return Table("Costs. Training shots are no part of any budget", header, rows)
+    return ReportTable("Costs. Training shots are no part of any budget", header, rows)
 
 
-def qubit_slopes(cells: Sequence[Cell]) -> Table:
+def qubit_slopes(cells: Sequence[Cell]) -> ReportTable:
     rows = []
     for group in grouped(cells, "setting", "condition", "budget", "agent").values():
         if len(group) > 1:
@@ -121,10 +123,10 @@ def qubit_slopes(cells: Sequence[Cell]) -> Table:
             place = [title(cell), f"{min(sizes)} to {max(sizes)}", f"{cell.budget:,}", cell.agent]
             rows.append([*place, slope, bound.replace("-", "−")])
     header = ["Task", "Qubits", "Shots", "Agent", "Slope [95%]", "The limit's slope"]
-    return Table("Slope of log error on log n", header, rows)
+    return ReportTable("Slope of log error on log n", header, rows)
 
 
-def shot_slopes(cells: Sequence[Cell]) -> Table:
+def shot_slopes(cells: Sequence[Cell]) -> ReportTable:
     rows = []
     for group in grouped(cells, "setting", "condition", "n_qubits", "agent").values():
         cell = group[0]
@@ -137,10 +139,10 @@ def shot_slopes(cells: Sequence[Cell]) -> Table:
             slope = _interval(log_slope(shots, errors), "+.2f")
             rows.append([title(cell, True), cell.agent, span, source, slope])
     header = ["Task", "Agent", "Shots", "From", "Slope [95%]"]
-    return Table("Slope of log error on log N. The limit's is −1", header, rows)
+    return ReportTable("Slope of log error on log N. The limit's is −1", header, rows)
 
 
-def rates(cells: Sequence[Cell]) -> Table:
+def rates(cells: Sequence[Cell]) -> ReportTable:
     header = ["Task", "Agent", "Runs that fell 30-fold", "Measured λ [95%]"]
     rows = [
         [
@@ -154,7 +156,9 @@ def rates(cells: Sequence[Cell]) -> Table:
         for cell in group
         if cell.traces
     ]
-    return Table("Rates per query", [*header, "From the Hessian", "From the PL constant"], rows)
+    return ReportTable(
+        "Rates per query", [*header, "From the Hessian", "From the PL constant"], rows
+    )
 
 
 class Noise(NamedTuple):
@@ -182,7 +186,7 @@ def gradient_noise(cell: Cell) -> Noise | None:
     return Noise(shots, variance, 1 / np.where(mean > 0, mean, np.nan))
 
 
-def noise_table(cells: Sequence[Cell]) -> Table:
+def noise_table(cells: Sequence[Cell]) -> ReportTable:
     rows = [
         [title(cell, True), cell.agent]
         + [_number(values[index]) for values in noise[1:] for index in (0, -1)]
@@ -191,4 +195,6 @@ def noise_table(cells: Sequence[Cell]) -> Table:
         if cell.traces and (noise := gradient_noise(cell))
     ]
     header = ["Task", "Agent", "Variance, first", "last", "Shots for signal = noise, first", "last"]
-    return Table("Gradient estimators at the first and last point of their curves", header, rows)
+    return ReportTable(
+        "Gradient estimators at the first and last point of their curves", header, rows
+    )

@@ -63,7 +63,7 @@ def spectrum(model: Model) -> tuple[np.ndarray, np.ndarray]:
     return (1 - model.white) * np.pad(sizes**2, (0, d - len(sizes))) + model.white / d, vectors
 
 
-def blamed_on_state(model: Model) -> np.ndarray:
+def flips_as_depolarising(model: Model) -> np.ndarray:
     """ρ [d, d] if the bit flips that the fit found come from the state, and not from the readout.
 
     Behind one-qubit gates alone, a misread bit and a depolarised qubit give the same counts.

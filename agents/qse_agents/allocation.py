@@ -14,7 +14,7 @@ _SMOOTHING = 0.3  # The weight of one round in the measured loss.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Paced:
+class AllocationOptions:
     """The options of every optimiser that measures in rounds."""
 
     runs: int | None = None  # The least runs at a probe. None: the task's own.
@@ -37,10 +37,10 @@ def guarded_scores(score: np.ndarray, complete: np.ndarray, runs: int) -> tuple[
     return scores, scores.mean()
 
 
-class Pace:
+class Allocator:
     """One episode's rounds of `size` probes each."""
 
-    def __init__(self, options: Paced, lab: Lab, size: int) -> None:
+    def __init__(self, options: AllocationOptions, lab: Lab, size: int) -> None:
         self.options, self.lab, self.size = options, lab, size
         self.runs = self._least = options.runs or lab.brief.runs
         self.rounds = 0

@@ -8,13 +8,13 @@ from typing import Any
 from qse_agents.storage import PathLike, read_record, write_record
 from qse_agents.study.design import read_config
 from qse_agents.study.jobs import Store, digest
-from qse_agents.study.plan import Plan, make_plan
+from qse_agents.study.plan import StudyPlan, make_plan
 from qse_agents.study.results import MANIFEST
 from qse_agents.study.runner import Tally, locked, run_jobs
 
 
 def run_study(
-    study: PathLike | Mapping[str, Any] | Plan,
+    study: PathLike | Mapping[str, Any] | StudyPlan,
     out: PathLike,
     *,
     workers: int | None = None,
@@ -22,7 +22,7 @@ def run_study(
     progress: Callable[[int], object] | None = None,
 ) -> Tally:
     """Run the jobs that `out` lacks. `study` is a TOML file, or its content; see `run_jobs`."""
-    if not isinstance(study, Plan):
+    if not isinstance(study, StudyPlan):
         study = make_plan(study if isinstance(study, Mapping) else read_config(study))
     out, design = Path(out), study.design
     _require_own_folder(out, design.name)

@@ -8,7 +8,7 @@ import torch
 from qse_agents.policies.network import Network
 
 
-class Player:
+class NetworkPolicy:
     """Plays in float64, so that rounding does not make an episode depend on its batch.
 
     Under "angles" the policy's own noise is its probe, and it learns nothing without it. That noise

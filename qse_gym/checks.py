@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import psutil
 
+from qse_gym.errors import InputError, InputTypeError
+
 MAX_QUBITS = 24
 MAX_SHOTS = 10**12  # Beyond this, rounding in 1 - p would show in the counts.
 _ALWAYS_FITS = 2**26  # Bytes. Asking the system costs more than a small batch does.
@@ -27,7 +29,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
 def choose(what: str, name: object, table: Mapping[str, T]) -> T:
     """Look `name` up in `table`."""
     if not isinstance(name, str) or name not in table:
-        raise ValueError(unknown(what, name, table))
+        raise InputError(unknown(what, name, table))
     return table[name]
 
 
@@ -58,7 +60,7 @@ def require_keywords(given: Iterable[str], known: Iterable[str], what: str = "ke
     known = sorted(set(known))
     for name in given:
         if name not in known:
-            raise TypeError(unknown(what, name, known))
+            raise InputTypeError(unknown(what, name, known))
 
 
 def whole(name: str, value: object, low: int = 1, high: float = math.inf) -> int:
@@ -66,22 +68,22 @@ def whole(name: str, value: object, low: int = 1, high: float = math.inf) -> int
     if isinstance(value, bool) or not (
         isinstance(value, (int, Integral)) or (isinstance(value, float) and value.is_integer())
     ):
-        raise ValueError(f"{name} must be a whole number, got {value!r}.")
+        raise InputError(f"{name} must be a whole number, got {value!r}.")
     number = int(value)
     if number < low:
-        raise ValueError(f"{name} must be at least {low:,}, got {number:,}.")
+        raise InputError(f"{name} must be at least {low:,}, got {number:,}.")
     if number > high:
-        raise ValueError(f"{name} must be at most {high:,}, got {number:,}.")
+        raise InputError(f"{name} must be at most {high:,}, got {number:,}.")
     return number
 
 
 def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """Return `value` as a finite float in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, got {value!r}.")
+        raise InputError(f"{name} must be a finite number, got {value!r}.")
     if not low <= float(value) <= high:
         span = f"be at least {low:g}" if high == math.inf else f"lie between {low:g} and {high:g}"
-        raise ValueError(f"{name} must {span}, got {value!r}.")
+        raise InputError(f"{name} must {span}, got {value!r}.")
     return float(value)
 
 
@@ -89,7 +91,7 @@ def qubit_count(value: object, low: int = 1) -> int:
     """Return `value` as a number of qubits that the simulator can hold."""
     n_qubits = whole("n_qubits", value, low)
     if n_qubits > MAX_QUBITS:
-        raise ValueError(f"{n_qubits} qubits is past the limit of {MAX_QUBITS} qubits.")
+        raise InputError(f"{n_qubits} qubits is past the limit of {MAX_QUBITS} qubits.")
     return n_qubits
 
 
@@ -112,6 +114,6 @@ def require_memory(n_bytes: float, what: str) -> None:
         if cap != psutil.RLIM_INFINITY:
             free = min(free, cap - process.memory_info().vms)
     if n_bytes > free:
-        raise ValueError(
+        raise InputError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free."
         )

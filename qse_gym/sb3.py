@@ -13,6 +13,7 @@ from qse_gym import checks
 from qse_gym.envs.core import Seed
 from qse_gym.envs.face import Face, plain
 from qse_gym.envs.render import RENDER_METADATA
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import episode_seeds
 
 
@@ -96,7 +97,7 @@ class QSEVecEnv(Face, VecEnv):
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if len(list(self._get_indices(indices))) != self.num_envs:
-            raise ValueError("The environments are one batch: set an attribute on all of them.")
+            raise InputError("The environments are one batch: set an attribute on all of them.")
         setattr(self, attr_name, value)
 
     def env_method(

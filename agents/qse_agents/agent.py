@@ -8,6 +8,7 @@ import numpy as np
 from qse_gym.checks import keywords_of, options_among
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 
@@ -45,7 +46,7 @@ class PolicyAgent:
     ) -> tuple[np.ndarray, Any]:
         expected = getattr(getattr(self.policy, "observation_space", None), "shape", None)
         if first and expected not in (None, observations.shape[1:]):
-            raise ValueError(
+            raise InputError(
                 f"The policy takes observations of shape {expected}, and this task gives "
                 f"{observations.shape[1:]}. Use the keywords and control that it was trained with."
             )

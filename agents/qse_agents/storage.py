@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from qse_gym.errors import InputError, OutputExistsError
+
 PathLike = str | os.PathLike[str]
 _PACKAGES = (
     "qse-gym",
@@ -65,13 +67,13 @@ def parse_record(text: str | bytes, source: PathLike, kind: str, newest: int) ->
     try:
         record = json.loads(text)
     except ValueError as error:
-        raise ValueError(f"{source} is damaged: {error}.") from error
+        raise InputError(f"{source} is damaged: {error}.") from error
     if not isinstance(record, dict) or record.get("format") != f"qse-gym/{kind}":
-        raise ValueError(f"{source} is not a qse-gym {kind} file.")
+        raise InputError(f"{source} is not a qse-gym {kind} file.")
     if not isinstance(found := record.get("format_version"), int | float) or found < 1:
-        raise ValueError(f"{source} is damaged: its format version is {found!r}.")
+        raise InputError(f"{source} is damaged: its format version is {found!r}.")
     if found not in range(1, newest + 1):
-        raise ValueError(
+        raise InputError(
             f"{source} has format version {found}, and this qse-gym reads "
             f"up to {newest}. Upgrade qse-gym."
         )
@@ -86,7 +88,7 @@ def fresh_folder(path: PathLike) -> Path:
     """Make the folder `path`, or take it if it is empty."""
     path = Path(path)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise FileExistsError(f"{path} already exists. Choose another folder, or remove it.")
+        raise OutputExistsError(f"{path} already exists. Choose another folder, or remove it.")
     path.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -14,6 +14,7 @@ from qse_gym.envs.core import Episodes, Transition, Watch
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.envs.scores import Episode, Scorer, checkpoints
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import agent_generator, episode_seeds
 from qse_gym.tasks.base import Task
 
@@ -81,12 +82,12 @@ def prepare(
     full = {**getattr(agent, "env_keywords", {}), **keywords}
     if isinstance(agent, PolicyAgent):
         if "max_steps" in keywords:
-            raise ValueError("max_steps is for training: an evaluation spends all the shots.")
+            raise InputError("max_steps is for training: an evaluation spends all the shots.")
         task = Episodes(env_id, 1, **full).task
         agent = agent.fitted(env_id, task.brief, full)
         return task, agent, {**agent.env_keywords, **keywords}
     if full.pop("control", "angles") != "angles":
-        raise ValueError("An optimiser sends angles itself; control= is for trained policies.")
+        raise InputError("An optimiser sends angles itself; control= is for trained policies.")
     return make_task(env_id, 1, full), agent, full
 
 
@@ -132,7 +133,7 @@ def play(
         masks = core.control.action_masks()[asked] if core.control.masked else None
         answer, state = agent.act(core.observation[asked], state, first, masks)
         if np.shape(answer) != (shape := (len(asked), *actions.shape[1:])):
-            raise ValueError(
+            raise InputError(
                 f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
                 f"observations; this task needs {shape}."
             )

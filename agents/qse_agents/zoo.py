@@ -10,6 +10,7 @@ from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import preset
 from qse_gym import checks
+from qse_gym.errors import InputError, InputTypeError
 
 
 def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
@@ -21,7 +22,7 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
     if isinstance(agent, str) and agent in OPTIMISERS:
         classes = OPTIMISERS[agent].classes
         if (path := classes.get(kind, classes.get("any"))) is None:
-            raise ValueError(f"{agent!r} solves {' and '.join(classes)} tasks, not {kind} tasks.")
+            raise InputError(f"{agent!r} solves {' and '.join(classes)} tasks, not {kind} tasks.")
         cls = resolve_name(f"qse_agents.{path}")
         checks.require_keywords(options, checks.keywords_of(cls), f"option of {agent}")
         return cls(**preset(agent, kind) | options)
@@ -32,13 +33,15 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
             checks.require_keywords(options, (), "option of a trained policy")
             return ShippedPolicy(str(agent), kind) if agent in POLICIES else StoredPolicy(agent)
         if ":" not in str(agent):
-            raise ValueError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
+            raise InputError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
         agent = _imported(str(agent))
     if isinstance(agent, type) or (callable(agent) and not _is_agent(agent)):
         agent, options = agent(**options), {}
     checks.require_keywords(options, (), "option of a ready-made agent")
     if not _is_agent(agent):
-        raise TypeError(f"An agent needs run(lab, rng) or predict(observations); got {agent!r}.")
+        raise InputTypeError(
+            f"An agent needs run(lab, rng) or predict(observations); got {agent!r}."
+        )
     return agent if isinstance(agent, Agent) else PolicyAgent(agent)
 
 
@@ -52,4 +55,4 @@ def _imported(path: str) -> Any:
     try:
         return resolve_name(path)
     except (ImportError, AttributeError) as error:
-        raise ValueError(f"Cannot import the agent {path!r}: {error}.") from error
+        raise InputError(f"Cannot import the agent {path!r}: {error}.") from error

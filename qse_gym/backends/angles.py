@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qse_gym.errors import InputError
+
 UNDEFINED = "A parameter expression of the circuit is not a finite real number at these angles."
 
 
@@ -81,4 +83,4 @@ def derive(xp: Any, steps: list[AngleOperation], values: Any) -> None:
         arguments = (offset + scale * values[column] for offset, scale, column in operands)
         values[columns] = getattr(xp, function)(*arguments)
     if not xp.isfinite(values).all():
-        raise ValueError(UNDEFINED)
+        raise InputError(UNDEFINED)

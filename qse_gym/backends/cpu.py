@@ -15,6 +15,7 @@ from qse_gym.backends.cpu_kernel import run
 from qse_gym.backends.cpu_plan import CpuPlan, plan
 from qse_gym.backends.inputs import BAD_ANGLES, MESSAGES, all_finite, as_array
 from qse_gym.backends.program import Program
+from qse_gym.errors import InputError
 
 _THREAD_SECONDS = 1e-3  # The least work for a thread. Starting one takes a tenth of this.
 _NO_ROWS, _NO_PROBABILITIES, _NO_STATES = np.empty(0, np.int64), np.empty(0), np.empty((0, 0), "D")
@@ -50,7 +51,7 @@ class CpuEngine:
                 code, numbers, start, states, rows, angles, result, _NO_STATES, 0, batch, check
             )
             if fault:
-                raise ValueError(MESSAGES[fault])
+                raise InputError(MESSAGES[fault])
             return result
         checks.require_memory(8 * batch + 16 * self._size * _threads(batch, seconds), "This batch")
         result = np.empty(batch)
@@ -98,7 +99,7 @@ class CpuEngine:
         program = self._program
         checks.require_memory(32 * program.width * len(angles), "This batch")
         if not all_finite(angles):
-            raise ValueError(MESSAGES[BAD_ANGLES])
+            raise InputError(MESSAGES[BAD_ANGLES])
         values = np.empty((program.width, len(angles)))
         values[: program.n_angles] = angles.T
         with np.errstate(all="ignore"):
@@ -119,7 +120,7 @@ def _run(arrays: tuple[np.ndarray, ...], batch: int, seconds: float, check: bool
     else:
         fault = _share(arrays, batch, threads, check)
     if fault:
-        raise ValueError(MESSAGES[fault])
+        raise InputError(MESSAGES[fault])
 
 
 def _share(arrays: tuple[np.ndarray, ...], batch: int, threads: int, check: bool) -> int:

@@ -26,6 +26,7 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 from qse_gym.backends.angles import Angle
 from qse_gym.backends.fusion import Builder
 from qse_gym.backends.program import Program, bits
+from qse_gym.errors import InputError, InputTypeError
 
 _NATIVE = ("rx", "ry", "rz", "p", "u", "cx", "cz", "cp", "rxx", "ryy", "rzz", "rzx")
 _SMALL = 4  # Qubits up to which a gate's own matrix beats its definition.
@@ -39,7 +40,9 @@ _FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "log", "abs", 
 def compile_qiskit(circuit: QuantumCircuit) -> Program:
     """The program of `circuit`, whose angles follow `circuit.parameters`."""
     if not isinstance(circuit, QuantumCircuit):
-        raise TypeError(f"circuit must be a Qiskit QuantumCircuit, got {type(circuit).__name__}.")
+        raise InputTypeError(
+            f"circuit must be a Qiskit QuantumCircuit, got {type(circuit).__name__}."
+        )
     reader = _Reader(circuit)
     reader.circuit(circuit, range(circuit.num_qubits))
     return reader.builder.finish()
@@ -71,14 +74,14 @@ class _Reader:
             return
         if gate.num_clbits or isinstance(gate, Reset | ControlFlowOp):
             if getattr(gate, "definition", None) is None:
-                raise ValueError(f"The circuit must be unitary, but it has a {gate.name!r}.")
+                raise InputError(f"The circuit must be unitary, but it has a {gate.name!r}.")
         elif isinstance(gate, HamiltonianGate) or _is_trotterised(gate):
             self.evolution(gate, qubits)
             return
         elif _has_matrix(gate):
             matrix = Operator(gate)
             if not matrix.is_unitary():
-                raise ValueError(f"The matrix of the gate {gate.name!r} is not unitary.")
+                raise InputError(f"The matrix of the gate {gate.name!r} is not unitary.")
             self.builder.unitary(matrix.data, qubits)
             return
         definition = getattr(gate, "definition", None)
@@ -87,7 +90,7 @@ class _Reader:
     def evolution(self, gate: Any, qubits: list[int]) -> None:
         """exp(-i t H) without Trotter error, as `Statevector` has it: phases in H's eigenbasis."""
         if len(qubits) > _MAX_EVOLVED:
-            raise ValueError(
+            raise InputError(
                 f"{gate.name!r} is simulated exactly on at most {_MAX_EVOLVED} qubits. "
                 "Decompose it first to simulate its product formula."
             )
@@ -113,11 +116,11 @@ class _Reader:
             try:
                 terms = self.summands(ast.parse(text, mode="eval").body)
             except (SyntaxError, LookupError):
-                raise ValueError(f"The angle {value} is not a real expression.") from None
+                raise InputError(f"The angle {value} is not a real expression.") from None
         else:
             terms = [Angle(float(value))]
         if not all(math.isfinite(term.offset + term.scale) for term in terms):
-            raise ValueError(f"The circuit has an angle that is not finite: {value}.")
+            raise InputError(f"The circuit has an angle that is not finite: {value}.")
         return terms
 
     def text(self, value: ParameterExpression) -> str:
@@ -200,4 +203,4 @@ def _synthesise(gate: Any) -> QuantumCircuit:
             circuit, basis_gates=[*_NATIVE], optimization_level=0, qubits_initially_zero=False
         )
     except QiskitError:
-        raise ValueError(f"The gate {gate.name!r} has no matrix and no definition.") from None
+        raise InputError(f"The gate {gate.name!r} has no matrix and no definition.") from None

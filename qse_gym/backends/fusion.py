@@ -24,6 +24,7 @@ from qse_gym.backends.program import (
     Turn,
     mask_of,
 )
+from qse_gym.errors import InputError
 from qse_gym.physics.gates import ROTATIONS, SELF_INVERSE, Circuit
 
 _LOOK_BACK = 64  # Operations searched for a CX to cancel. It keeps compilation linear in time.
@@ -199,7 +200,7 @@ def compile_records(circuit: Circuit) -> Program:
     for gate in circuit.gates:
         qubits = set(gate.qubits)
         if len(qubits) < len(gate.qubits) or not qubits <= set(range(circuit.n_qubits)):
-            raise ValueError(f"{gate} needs distinct qubits below {circuit.n_qubits}.")
+            raise InputError(f"{gate} needs distinct qubits below {circuit.n_qubits}.")
         add = getattr(builder, checks.one_of("gate", gate.name, ROTATIONS + SELF_INVERSE))
         if gate.name not in ROTATIONS:
             add(*gate.qubits)

@@ -17,6 +17,7 @@ from qse_gym.backends import gpu_torch, inputs
 from qse_gym.backends.angles import AngleOperation, derive
 from qse_gym.backends.gpu_plan import GpuPlan, Layer, Matrix
 from qse_gym.backends.program import Program
+from qse_gym.errors import InputError, InputTypeError
 
 _CHUNK_BYTES = 2**32  # More gains nothing, and this keeps indices within 32 bits.
 _ALWAYS_FITS = 2**26
@@ -29,7 +30,7 @@ class TorchEngine:
         self._program, self._device = program, torch.device(device)
         self._size, self._cuda = 1 << program.n_qubits, self._device.type == "cuda"
         if self._cuda and (self._device.index or 0) >= torch.cuda.device_count():
-            raise ValueError(
+            raise InputError(
                 f"device={device!r} needs a CUDA GPU, and Torch {torch.__version__} finds "
                 f"{torch.cuda.device_count()}. Use device='cpu'."
             )
@@ -43,7 +44,7 @@ class TorchEngine:
         if not isinstance(given, Tensor):
             return inputs.as_array(name, given, dtype)
         if given.is_complex() and dtype.kind != "c":
-            raise TypeError(f"{name} must be numbers that fit {dtype}, got {given.dtype}.")
+            raise InputTypeError(f"{name} must be numbers that fit {dtype}, got {given.dtype}.")
         return given.detach().to(getattr(torch, dtype.name)).resolve_conj()
 
     def overlap(self, states: Any, rows: Any, angles: Any, batch: int, check: bool) -> Any:
@@ -51,7 +52,7 @@ class TorchEngine:
         plan, start = self._backward
         targets, chosen = _tensor(states), None if rows is None else _tensor(rows)
         if chosen is not None and not ((chosen >= 0) & (chosen < len(targets))).all():
-            raise ValueError(inputs.MESSAGES[inputs.BAD_SHAPES])
+            raise InputError(inputs.MESSAGES[inputs.BAD_SHAPES])
         for chunk in self._chunks(plan, batch):
             count = chunk.stop - chunk.start
             if chosen is None:
@@ -142,7 +143,7 @@ class TorchEngine:
         values[:n_angles] = angles.to(self._device).T
         values[n_angles:] = 0
         if not values.sum().isfinite():  # One pass, where isfinite() takes four.
-            raise ValueError(inputs.MESSAGES[inputs.BAD_ANGLES])
+            raise InputError(inputs.MESSAGES[inputs.BAD_ANGLES])
         if self._steps:
             derive(torch, self._steps, values)
         return values
@@ -152,7 +153,7 @@ class TorchEngine:
         if check:
             norms = torch.linalg.vector_norm(torch.view_as_real(states), dim=(1, 2))
             if not ((norms.square() - 1).abs() <= inputs.NORM_TOLERANCE).all():
-                raise ValueError(inputs.MESSAGES[inputs.BAD_STATES])
+                raise InputError(inputs.MESSAGES[inputs.BAD_STATES])
         return states
 
     def _result(self, shape: tuple[int, ...], dtype: torch.dtype, *given: Any) -> Tensor:
@@ -181,7 +182,7 @@ class TorchEngine:
         free = cuda.mem_get_info(device)[0] + cuda.memory_reserved(device)
         free -= cuda.memory_allocated(device)
         if needed > free:
-            raise ValueError(
+            raise InputError(
                 f"{what} needs {needed / 1e9:,.1f} GB of GPU memory, "
                 f"and {free / 1e9:,.1f} GB is free."
             )

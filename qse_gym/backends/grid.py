@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.physics.gates import Circuit, Gate
 
 GATES = ("h", "x", "rx", "ry", "rz", "rzz", "cx", "cz")
@@ -75,7 +76,7 @@ def _undo(state: np.ndarray, grid: np.ndarray) -> None:
             if kind <= 0:
                 continue
             if kind > CZ or not 0 <= partner < grid.shape[1]:
-                raise ValueError("These angles do not spell out a circuit.")
+                raise InputError("These angles do not spell out a circuit.")
             _act(state, kind, 1 << qubit, 1 << partner, -grid[layer, qubit, ANGLE])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.errors import InputTypeError
 
 NORM_TOLERANCE = 1e-6  # On the squared norm. States stored in single precision pass.
 BAD_STATES, BAD_ANGLES, BAD_SHAPES = 1, 2, 3
@@ -32,6 +33,6 @@ def as_array(name: str, given: Any, dtype: np.dtype) -> np.ndarray:
     if array.dtype is dtype and array.flags.c_contiguous:
         return array
     if not np.can_cast(array.dtype, dtype, "same_kind"):
-        raise TypeError(f"{name} must be numbers that fit {dtype}, got {array.dtype}.")
+        raise InputTypeError(f"{name} must be numbers that fit {dtype}, got {array.dtype}.")
     checks.require_memory(array.size * dtype.itemsize, f"A copy of {name}")
     return np.asarray(array, dtype, order="C")

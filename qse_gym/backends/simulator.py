@@ -11,6 +11,7 @@ from qse_gym import checks
 from qse_gym.backends.fusion import compile_records
 from qse_gym.backends.inputs import BAD_SHAPES, MESSAGES
 from qse_gym.backends.program import Program
+from qse_gym.errors import InputError
 from qse_gym.physics.gates import Circuit
 
 if TYPE_CHECKING:
@@ -64,14 +65,14 @@ class Simulator:
         """
         batch = len(rows)
         if angles.shape != (batch, self.n_angles) or states.shape[-1] != self._size:
-            raise ValueError(MESSAGES[BAD_SHAPES])
+            raise InputError(MESSAGES[BAD_SHAPES])
         return self._engine.overlap(states, rows, angles, batch, False)
 
     def apply_rows(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """`apply(states[rows], angles)` for inner loops, with the arrays that `overlap` takes."""
         batch = len(rows)
         if angles.shape != (batch, self.n_angles) or states.shape[1:] != (self._size,):
-            raise ValueError(MESSAGES[BAD_SHAPES])
+            raise InputError(MESSAGES[BAD_SHAPES])
         return self._engine.evolve(states.take(rows, 0), angles, batch, False)
 
     def apply(self, states: Any, angles: Any) -> np.ndarray:
@@ -91,7 +92,7 @@ class Simulator:
         angles = self._rows("angles", angles, _REAL, self.n_angles)
         n_states, n_sets = len(states), len(angles)
         if n_states != n_sets and n_states != 1 and n_sets != 1:
-            raise ValueError(f"Got {n_states:,} states for {n_sets:,} rows of angles.")
+            raise InputError(f"Got {n_states:,} states for {n_sets:,} rows of angles.")
         return states, angles, n_sets if n_states == 1 else n_states
 
     def _rows(self, name: str, given: Any, dtype: np.dtype, width: int) -> Any:
@@ -100,7 +101,7 @@ class Simulator:
         if shape == (width,):
             return array[None]
         if shape[1:] != (width,):
-            raise ValueError(f"{name} must have shape [{width}] or [B, {width}], got {[*shape]}.")
+            raise InputError(f"{name} must have shape [{width}] or [B, {width}], got {[*shape]}.")
         return array
 
 
@@ -110,7 +111,7 @@ def _engine(program: Program, device: str) -> Engine:
 
         return CpuEngine(program)
     if not re.fullmatch(r"cuda(:\d+)?", device):
-        raise ValueError(checks.unknown("device", device, ["cpu", "cuda"]))
+        raise InputError(checks.unknown("device", device, ["cpu", "cuda"]))
     from qse_gym.backends.gpu import TorchEngine
 
     return TorchEngine(program, device)

@@ -15,6 +15,7 @@ from qiskit import QuantumCircuit, qasm2, qasm3, qpy
 
 from qse_gym.checks import qubit_count
 from qse_gym.circuits.preparation import preparation
+from qse_gym.errors import InputError
 
 MAX_BITS = 10_000
 MAX_MEMORY = 2**30
@@ -29,21 +30,21 @@ _REGISTERS = re.compile(r"\b(?:([qc])reg\s+\w+|(q?)u?bit)\s*\[\s*(\d+)\s*\]")
 def read_circuit(data: bytes) -> QuantumCircuit:
     if data.startswith(b"QISKIT"):
         if data[6:7] < bytes([OLDEST_QPY]):
-            raise ValueError(
+            raise InputError(
                 f"It is older than QPY version {OLDEST_QPY}, and not safe to load. "
                 "Save it again with Qiskit 1.3 or later."
             )
         return _read_in_child(data)
     source = _COMMENTS.sub(lambda m: "\n" * m[0].count("\n") or " ", _text(data))
     if not re.search(r"\b(OPENQASM|qreg|qubit)\b", source):
-        raise ValueError("It is not OpenQASM, QPY or a NumPy .npy file.")
+        raise InputError("It is not OpenQASM, QPY or a NumPy .npy file.")
     for name in re.findall(r"""\binclude\s*["']([^"'\n]*)""", source):
         if name not in ("qelib1.inc", "stdgates.inc"):
-            raise ValueError(f"It includes {name!r}. Paste that file's gates in its place.")
+            raise InputError(f"It includes {name!r}. Paste that file's gates in its place.")
     registers = [("q" in (old, new), int(size)) for old, new, size in _REGISTERS.findall(source)]
     qubit_count(sum(size for quantum, size in registers if quantum), 0)
     if sum(size for _, size in registers) > MAX_BITS:
-        raise ValueError(f"It declares more than the limit of {MAX_BITS:,} bits.")
+        raise InputError(f"It declares more than the limit of {MAX_BITS:,} bits.")
     if re.search(r'\bOPENQASM\s+2|"qelib1.inc"', source):
         return _read_qasm2(source)
     return _read_in_child(source.encode())
@@ -66,11 +67,11 @@ def _read_qasm2(source: str) -> QuantumCircuit:
             )
         )
     except qasm2.QASM2Error as error:
-        raise ValueError(error.message.replace("<input>:", "line ")) from None
+        raise InputError(error.message.replace("<input>:", "line ")) from None
     except RecursionError:
-        raise ValueError("Its gates or expressions are nested too deeply.") from None
+        raise InputError("Its gates or expressions are nested too deeply.") from None
     except ArithmeticError as error:
-        raise ValueError(f"An angle cannot be computed: {error}.") from None
+        raise InputError(f"An angle cannot be computed: {error}.") from None
 
 
 def _read_in_child(data: bytes) -> QuantumCircuit:
@@ -82,11 +83,11 @@ def _read_in_child(data: bytes) -> QuantumCircuit:
             command, input=data, capture_output=True, timeout=MAX_SECONDS, env=variables
         )
     except subprocess.TimeoutExpired:
-        raise ValueError(f"Reading it takes more than the limit of {MAX_SECONDS} s.") from None
+        raise InputError(f"Reading it takes more than the limit of {MAX_SECONDS} s.") from None
     if child.returncode == _REFUSED:
-        raise ValueError(child.stdout.decode())
+        raise InputError(child.stdout.decode())
     if child.returncode:
-        raise ValueError(f"It is damaged, or needs more than {MAX_MEMORY >> 30} GiB to read.")
+        raise InputError(f"It is damaged, or needs more than {MAX_MEMORY >> 30} GiB to read.")
     return qpy.load(io.BytesIO(child.stdout))[0]
 
 
@@ -102,7 +103,7 @@ def _child() -> int:
         binary = data.startswith(b"QISKIT")
         circuits = qpy.load(io.BytesIO(data)) if binary else [qasm3.loads(data.decode())]
         if len(circuits) != 1:
-            raise ValueError(f"It holds {len(circuits)} circuits, and a target is one.")
+            raise InputError(f"It holds {len(circuits)} circuits, and a target is one.")
         circuit = preparation(circuits[0])
         # A product formula's length shows only when it is built, so build it under the limits.
         preparation(circuit.decompose(["PauliEvolution"]))

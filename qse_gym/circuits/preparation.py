@@ -15,6 +15,7 @@ from qiskit.circuit import (
 from qiskit.circuit.library import Initialize
 
 from qse_gym.checks import qubit_count
+from qse_gym.errors import InputError
 
 MAX_GATES = 1_000_000
 _IDLE = ("barrier", "delay", "u0")  # Qiskit would expand OpenQASM 2's u0(n) to n identities.
@@ -23,10 +24,10 @@ _IDLE = ("barrier", "delay", "u0")  # Qiskit would expand OpenQASM 2's u0(n) to 
 def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
     """`circuit` without barriers, delays, opening resets and final measurements."""
     if not circuit.num_qubits:
-        raise ValueError("The circuit has no qubits.")
+        raise InputError("The circuit has no qubits.")
     unitary = QuantumCircuit(qubit_count(circuit.num_qubits))
     if _size(circuit, {}) > MAX_GATES:
-        raise ValueError(f"The circuit unrolls to more than the limit of {MAX_GATES:,} gates.")
+        raise InputError(f"The circuit unrolls to more than the limit of {MAX_GATES:,} gates.")
     touched: set[int] = set()
     measured: set[int] = set()
     for operation, qubits in _unrolled(circuit, range(circuit.num_qubits), unitary):
@@ -36,28 +37,28 @@ def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
         elif name in _IDLE:
             continue
         elif isinstance(operation, ControlFlowOp):
-            raise ValueError(
+            raise InputError(
                 f"The circuit has classical control ({name}), which needs a mid-circuit "
                 "measurement, so it prepares no single state."
             )
         elif name == "reset":
             if qubits[0] in touched:
-                raise ValueError(f"The circuit has a reset of qubit {qubits[0]} after the start.")
+                raise InputError(f"The circuit has a reset of qubit {qubits[0]} after the start.")
         elif early := measured.intersection(qubits):
-            raise ValueError(
+            raise InputError(
                 f"The circuit has a mid-circuit measurement: {name} acts on qubit {min(early)} "
                 "after it is measured."
             )
         elif any(
             isinstance(p, float) and not math.isfinite(p) for p in getattr(operation, "params", ())
         ):
-            raise ValueError(f"An angle of the circuit's {name} gate is NaN or infinite.")
+            raise InputError(f"An angle of the circuit's {name} gate is NaN or infinite.")
         else:
             touched.update(qubits)
             unitary.append(operation, qubits, copy=False)
     if names := [parameter.name for parameter in unitary.parameters]:
         listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        raise ValueError(f"The circuit has unbound parameters: {listed}. Give each a value.")
+        raise InputError(f"The circuit has unbound parameters: {listed}. Give each a value.")
     return unitary
 
 
@@ -68,7 +69,7 @@ def _body(operation: Operation) -> QuantumCircuit | None:
     kind = getattr(operation, "base_class", type(operation))
     if kind in (Gate, Instruction, Initialize) or kind.__name__ == "_DefinedGate":  # OpenQASM 2's
         if operation.definition is None:
-            raise ValueError(f"The circuit has an opaque gate, {operation.name!r}: define it.")
+            raise InputError(f"The circuit has an opaque gate, {operation.name!r}: define it.")
         return operation.definition
     return None
 

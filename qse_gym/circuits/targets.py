@@ -11,6 +11,7 @@ import numpy as np
 
 from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import qubit_count, require_memory
+from qse_gym.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -22,17 +23,17 @@ def state_vector(amplitudes: Any) -> np.ndarray:
     """Check that `amplitudes` is a normalised state of qubits, and return it as complex128."""
     state = np.asarray(amplitudes)
     if state.dtype.kind not in "iufc":
-        raise TypeError(f"A state must hold numbers, got {type(amplitudes).__name__}.")
+        raise InputTypeError(f"A state must hold numbers, got {type(amplitudes).__name__}.")
     if state.ndim == 2 and 1 in state.shape:  # A column or a row.
         state = state.reshape(-1)
     if state.ndim != 1 or state.size < 2 or state.size & (state.size - 1):
-        raise ValueError(f"A state must be a vector of 2^n amplitudes, got shape {state.shape}.")
+        raise InputError(f"A state must be a vector of 2^n amplitudes, got shape {state.shape}.")
     n = qubit_count(state.size.bit_length() - 1)
     require_memory(16 * state.size, f"A state of {n} qubits")
     state = np.array(state, complex)
     norm = np.linalg.norm(state)
     if not abs(norm - 1) < 1e-6:
-        raise ValueError(f"The state is not normalised: its norm is {norm:.8g}.")
+        raise InputError(f"The state is not normalised: its norm is {norm:.8g}.")
     state /= norm
     return state
 
@@ -62,11 +63,11 @@ def _read_file(path: Path) -> np.ndarray | QuantumCircuit:
         if data.startswith(np.lib.format.MAGIC_PREFIX):
             return state_vector(np.load(path, mmap_mode="r", allow_pickle=False))
         if len(data) > MAX_CIRCUIT_BYTES:
-            raise ValueError(f"A circuit's file may hold at most {MAX_CIRCUIT_BYTES >> 20} MiB.")
+            raise InputError(f"A circuit's file may hold at most {MAX_CIRCUIT_BYTES >> 20} MiB.")
         from qse_gym.circuits.files import read_circuit
 
         return read_circuit(data)
     except OSError as error:
-        raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, TypeError) as error:
-        raise ValueError(f"Cannot read {path}: {error}") from None
+        raise InputError(f"Cannot read {path}: {error}") from None

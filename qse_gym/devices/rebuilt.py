@@ -7,6 +7,7 @@ import numpy as np
 from qse_gym.backends.grid import GateGrid
 from qse_gym.devices.readings import Readings
 from qse_gym.devices.sampled import SampledDevice
+from qse_gym.errors import InputError
 
 
 class RebuiltDevice:
@@ -32,7 +33,7 @@ class RebuiltDevice:
 
     def _load(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
         if probes.shape[1] != 1:
-            raise ValueError("A backend measures built circuits one at a time.")
+            raise InputError("A backend measures built circuits one at a time.")
         for i, row in enumerate(rows.tolist()):
             self.device.set_ansatz(self.grid.circuit(probes[i]).inverse())
             self.device.reset(rows[i : i + 1], np.zeros(0, np.uint64), self._turns[row])

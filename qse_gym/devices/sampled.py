@@ -13,6 +13,7 @@ from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import Runs, blank_tallies, tallied
 from qse_gym.devices.sampler import Sampler
 from qse_gym.devices.transpiled import Transpiled
+from qse_gym.errors import InputError
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise
@@ -40,9 +41,9 @@ class SampledDevice:
         noise: Noise,
     ) -> None:
         if law.name == "poisson":
-            raise ValueError("No sequence of shots gives count_law='poisson', so no backend can.")
+            raise InputError("No sequence of shots gives count_law='poisson', so no backend can.")
         if noise.drift:
-            raise ValueError("Drift is simulated only on the fast path: leave out backend=.")
+            raise InputError("Drift is simulated only on the fast path: leave out backend=.")
         self.sampler, self.law, self.noise = sampler, law, noise
         self.preparation, self.ansatz = preparation, as_qiskit(ansatz)
         self.bitstrings = readout == "bitstring"

@@ -12,6 +12,7 @@ from qiskit_aer.primitives import SamplerV2 as AerSampler
 from qse_gym.devices.sampler_circuits import REGISTER
 from qse_gym.devices.sampler_seeds import fresh_seeds
 from qse_gym.devices.transpiled import Transpiled
+from qse_gym.errors import InputError, InputTypeError
 
 
 class Sampler:
@@ -21,7 +22,9 @@ class Sampler:
         elif callable(getattr(backend, "run", None)) and not isinstance(backend, type):
             self.sampler = backend
         else:
-            raise TypeError(f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}.")
+            raise InputTypeError(
+                f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}."
+            )
         self._layers = _layers(self.sampler)
         self._seen: set[int] = set()
         # IBM Runtime refuses a job whose circuits differ in shots, and so may any other service.
@@ -59,7 +62,7 @@ class Sampler:
             tallies = np.unique(record, return_counts=True)[1]
             if -tallies @ np.log2(tallies / len(record)) > 200:  # Bits of entropy.
                 if (key := hash(record.tobytes())) in self._seen:
-                    raise ValueError("The sampler replays its shots. Build it without a seed.")
+                    raise InputError("The sampler replays its shots. Build it without a seed.")
                 self._seen.add(key)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
 from scipy.linalg import hadamard
 
+from qse_gym.errors import InputError
 from qse_gym.physics.gates import Circuit, Gate, as_qiskit
 
 REGISTER = "meas"
@@ -43,7 +44,7 @@ def turn_angles(turns: np.ndarray) -> np.ndarray:
 def any_state(n: int) -> QuantumCircuit:
     """Möttönen's circuit: from the top qubit down, RY and RZ multiplexed by the qubits above."""
     if n > MAX_SYNTHESISED:
-        raise ValueError(
+        raise InputError(
             f"A backend prepares a state vector of at most {MAX_SYNTHESISED} qubits, and this one "
             f"has {n}. Give the target as a circuit."
         )

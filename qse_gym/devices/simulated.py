@@ -9,6 +9,7 @@ from qse_gym.backends.simulator import Simulator
 from qse_gym.checks import require_memory
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import Runs, blank_tallies, drawn_runs, tallied
+from qse_gym.errors import InputError
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.noise import Noise, depolarised, outcome_weights, two_outcomes
 from qse_gym.physics.states import quaternions, rotate
@@ -26,7 +27,7 @@ class SimulatedDevice:
         self, size: int, simulator: Simulator, law: CountLaw, readout: str, noise: Noise
     ) -> None:
         if law.name == "poisson" and (noise.drift or noise.correlation):
-            raise ValueError("count_law='poisson' has no single shots to drift or to correlate.")
+            raise InputError("count_law='poisson' has no single shots to drift or to correlate.")
         self.simulator, self.law, self.bitstrings = simulator, law, readout == "bitstring"
         self.noise, self.tick, self.flips = noise, noise.tick, noise.flips
         self.whole = self.bitstrings or any(self.flips)  # Needs more than the overlap with |0...0>.

@@ -9,6 +9,7 @@ from qse_gym.backends.grid import GateGrid
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.simulated import SimulatedDevice
 from qse_gym.devices.state_model import StateModel
+from qse_gym.errors import InputError
 from qse_gym.physics.noise import Noise, is_aer_model
 
 
@@ -67,6 +68,6 @@ def make_device(size: int, model: StateModel, noise: Any, backend: Any, preparat
     elif aer_noise is None:
         sampler = Sampler(backend)
     else:
-        raise ValueError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
+        raise InputError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
     device = SampledDevice(sampler, preparation, model.gates, *how)
     return RebuiltDevice(device, grid) if isinstance(grid := model.simulator, GateGrid) else device

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from qse_gym import checks
 from qse_gym.backends.grid import GateGrid
 from qse_gym.backends.simulator import Simulator
+from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics import ansaetze
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit, as_qiskit
@@ -48,7 +49,7 @@ def compiled_ansatz(
     """The first three fields of `StateModel`."""
     if ansatz is GateGrid:
         if device != "cpu":
-            raise ValueError(f"control='gates' runs on device='cpu', not {device!r}.")
+            raise InputError(f"control='gates' runs on device='cpu', not {device!r}.")
         return "gates", Circuit(n, ()), GateGrid(n, depth)
     gates = _gates(ansatz, n, depth, preparation)
     return ansatz if isinstance(ansatz, str) else "custom", gates, Simulator(gates, device=device)
@@ -63,25 +64,25 @@ def _gates(
     if isinstance(ansatz, str) and checks.one_of("ansatz", ansatz, ["local", "hea"]) == "hea":
         depth = ansaetze.universal_depth(n) if depth is None else checks.whole("depth", depth, 0)
         if 3 * n * (depth + 1) > MAX_ANGLES:
-            raise ValueError(
+            raise InputError(
                 f"ansatz='hea' of depth {depth:,} on {n} qubits has {3 * n * (depth + 1):,} "
                 f"angles, past the limit of {MAX_ANGLES:,}. Give a smaller depth=."
             )
         return ansaetze.hea(n, depth)
     if depth is not None:
-        raise ValueError("depth applies only to ansatz='hea'.")
+        raise InputError("depth applies only to ansatz='hea'.")
     if isinstance(ansatz, str):
         if preparation is None:
-            raise ValueError("ansatz='local' needs a nominal state to turn; use ansatz='hea'.")
+            raise InputError("ansatz='local' needs a nominal state to turn; use ansatz='hea'.")
         if isinstance(preparation, Circuit):
             return ansaetze.local(preparation)
         return ansaetze.local(Circuit(n, ())).to_qiskit().compose(preparation.inverse())
     from qiskit import QuantumCircuit
 
     if not isinstance(ansatz, QuantumCircuit):
-        raise TypeError(f"ansatz must be 'local', 'hea' or a QuantumCircuit, got {ansatz!r}.")
+        raise InputTypeError(f"ansatz must be 'local', 'hea' or a QuantumCircuit, got {ansatz!r}.")
     if ansatz.num_qubits != n:
-        raise ValueError(f"The ansatz has {ansatz.num_qubits} qubits, and the state has {n}.")
+        raise InputError(f"The ansatz has {ansatz.num_qubits} qubits, and the state has {n}.")
     if not ansatz.num_parameters:
-        raise ValueError("The ansatz has no parameters to learn.")
+        raise InputError("The ansatz has no parameters to learn.")
     return ansatz.copy()

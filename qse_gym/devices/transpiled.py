@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 from qiskit import QuantumCircuit, transpile
 from qiskit.transpiler import Target
 
+from qse_gym.errors import InputError
+
 _PLAIN_GATES = "u p rx ry rz h x y z s sdg t tdg sx cx cy cz cp swap rzz ccx".split()  # noqa: SIM905
 
 
@@ -16,7 +18,7 @@ class Transpiled(NamedTuple):
     def of(cls, circuit: QuantumCircuit, target: Target | None, model: Any) -> "Transpiled":
         """`circuit`, whose parameters are one vector, for a device or an Aer noise model."""
         if target is not None and circuit.num_qubits > (target.num_qubits or circuit.num_qubits):
-            raise ValueError(
+            raise InputError(
                 f"The state has {circuit.num_qubits} qubits; the device has {target.num_qubits}."
             )
         if target is not None and (model is None or target.build_coupling_map() is not None):
@@ -38,7 +40,7 @@ def _require_touched(model: Any, circuit: QuantumCircuit) -> None:
         places = [tuple(qubits) for qubits in error.get("gate_qubits", [])]
         if any(n in error["operations"] and (q in places or not places) for n, q in present):
             return
-    raise ValueError(
+    raise InputError(
         f"The NoiseModel touches no gate of the circuit: it has errors on "
         f"{sorted(model.noise_instructions)}, and the circuit holds {sorted(circuit.count_ops())}."
     )

@@ -12,6 +12,7 @@ from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.experiment import Experiment, make_task, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
+from qse_gym.errors import InputError
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import episode_seeds
 
@@ -76,7 +77,7 @@ class Episodes:
         seeds: Sequence[int | None]
         if isinstance(seed, Sequence | np.ndarray):
             if len(seeds := seed) != self.size:
-                raise ValueError(f"Got {len(seed)} seeds for {self.size} environments.")
+                raise InputError(f"Got {len(seed)} seeds for {self.size} environments.")
         elif seed is not None:
             seeds = episode_seeds(checks.whole("seed", seed, 0), self.size)
         elif self._seeded:
@@ -102,10 +103,10 @@ class Episodes:
         actions = np.ascontiguousarray(actions, np.float64)
         shape = batch + self.control.action_space.shape
         if actions.shape != shape:
-            raise ValueError(f"Expected an action of shape {shape}, got {actions.shape}.")
+            raise InputError(f"Expected an action of shape {shape}, got {actions.shape}.")
         actions = actions.reshape(self.size, -1)
         if not all_finite(actions):
-            raise ValueError("The action holds NaN or infinity.")
+            raise InputError("The action holds NaN or infinity.")
         return actions
 
     def step(self, rows: np.ndarray, actions: np.ndarray, watch: Watch | None = None) -> Transition:

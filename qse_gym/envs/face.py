@@ -9,6 +9,7 @@ import numpy as np
 
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.render import Viewer
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Face:
     def built_circuit(self, row: int = 0) -> QuantumCircuit:
         """The gates that control="gates" has appended, which prepare the estimate from |0...0>."""
         if getattr(self.brief.model, "ansatz", None) != "gates":
-            raise ValueError("Only control='gates' builds a circuit; circuit() gives the ansatz.")
+            raise InputError("Only control='gates' builds a circuit; circuit() gives the ansatz.")
         return self.brief.model.simulator.circuit(self.core.control.estimate[row]).to_qiskit()
 
     def action_masks(self) -> np.ndarray:
@@ -53,7 +54,7 @@ class Face:
     def set_target_sampler(self, sampler: Callable[[np.random.Generator], Any] | None) -> None:
         """Draw later episodes' hidden states from `sampler`, or with None from the id's family."""
         if self.brief.kind != "state":
-            raise ValueError(f"A {self.brief.kind} task has no hidden state to sample.")
+            raise InputError(f"A {self.brief.kind} task has no hidden state to sample.")
         self.core.task.set_target_sampler(sampler)  # type: ignore[attr-defined]
 
     @property

@@ -11,6 +11,7 @@ from qse_gym.backends.inputs import all_finite
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.experiment import Experiment, make_task
 from qse_gym.envs.scores import Episode, Scorer
+from qse_gym.errors import InputError
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.tasks.base import Brief, Task
 
@@ -69,7 +70,7 @@ class Lab:
         ):
             wanted[:] = np.minimum(given, most, dtype=float)
         else:
-            raise ValueError("shots must be a whole number of at least 1, or one for each probe.")
+            raise InputError("shots must be a whole number of at least 1, or one for each probe.")
         return self._charged(self._sample(probes, wanted))
 
     def submit(self, angles: ArrayLike) -> None:
@@ -86,9 +87,9 @@ class Lab:
         d = self.brief.n_angles
         if angles.ndim != ndim or angles.shape[-1] != d or not angles.size:
             shape = f"(k, {d})" if ndim == 2 else f"({d},)"
-            raise ValueError(f"Expected angles of shape {shape}, got {angles.shape}.")
+            raise InputError(f"Expected angles of shape {shape}, got {angles.shape}.")
         if not all_finite(angles):
-            raise ValueError("The angles hold NaN or infinity.")
+            raise InputError("The angles hold NaN or infinity.")
         return angles
 
     def _charged(self, readings: Readings) -> Readings:
@@ -115,7 +116,7 @@ class Referee:
 
         def run(method: Callable[..., Readings], probes: np.ndarray, *how: Any) -> Readings:
             if lab is not self._lab:
-                raise ValueError("This lab's episode is over: the referee has opened another.")
+                raise InputError("This lab's episode is over: the referee has opened another.")
             readings = method(_ROW, probes[None], *how, meter)
             self._scorer.note(_ROW, lab.estimate[None], readings.shots, meter.used)
             return readings.at(0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from qse_gym.checks import one_of
 from qse_gym.envs.core import Episodes
+from qse_gym.errors import InputError
 
 RENDER_METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "human"], "render_fps": 10}
 _FIRST = np.zeros(1, np.int64)
@@ -38,7 +39,7 @@ class Viewer:
 
     def frame(self) -> np.ndarray | None:
         if not self.history:
-            raise ValueError("There is nothing to render before reset().")
+            raise InputError("There is nothing to render before reset().")
         if self.mode == "human":
             from matplotlib import pyplot
 

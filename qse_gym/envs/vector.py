@@ -11,6 +11,7 @@ from qse_gym import checks
 from qse_gym.envs.core import Seed
 from qse_gym.envs.face import Face
 from qse_gym.envs.render import RENDER_METADATA
+from qse_gym.errors import InputError
 
 _MODES = {key: mode for mode in AutoresetMode for key in (mode.value, mode.name.lower())}
 
@@ -51,7 +52,7 @@ class QSEVectorEnv(Face, VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if mask.shape != self._ended.shape or mask.dtype != bool:
-            raise ValueError(f"reset_mask must hold {self.num_envs} booleans.")
+            raise InputError(f"reset_mask must hold {self.num_envs} booleans.")
         if isinstance(seed, int):
             super().reset(seed=seed)
         self.core.seed(seed, mask)

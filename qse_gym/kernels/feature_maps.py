@@ -13,6 +13,7 @@ import numpy as np
 
 import qse_gym
 from qse_gym import checks
+from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics.gates import Circuit, Gate
 
 if TYPE_CHECKING:
@@ -34,13 +35,13 @@ def paulis_of(feature_map: FeatureMap) -> tuple[str, ...] | None:
     if isinstance(feature_map, Circuit) or hasattr(feature_map, "num_parameters"):
         return None
     if not isinstance(feature_map, Sequence) or not feature_map:
-        raise TypeError(
+        raise InputTypeError(
             "feature_map must be 'z', 'zz', a list of Pauli strings or a parameterised "
             f"circuit, got {feature_map!r}."
         )
     for pauli in feature_map:
         if not isinstance(pauli, str) or set(pauli.upper()) - set("IXYZ") or not pauli.strip("Ii"):
-            raise ValueError(f"{pauli!r} is not a Pauli string such as 'Z', 'YY' or 'XIZ'.")
+            raise InputError(f"{pauli!r} is not a Pauli string such as 'Z', 'YY' or 'XIZ'.")
     return tuple(pauli.upper() for pauli in feature_map)
 
 
@@ -74,7 +75,7 @@ class PauliEncoder:
         }
         index = {qubits: i for i, qubits in enumerate(s for by in subsets.values() for s in by)}
         if not index:
-            raise ValueError(f"The Pauli strings {paulis} need more than {n_qubits} feature(s).")
+            raise InputError(f"The Pauli strings {paulis} need more than {n_qubits} feature(s).")
         layer = [Gate("h", (qubit,)) for qubit in range(n_qubits)]
         for pauli in paulis:
             for qubits in subsets[len(pauli)]:
@@ -98,7 +99,7 @@ def pauli_encoder(
 ) -> PauliEncoder:
     """One encoder for all the kernels of a grid search."""
     if n_features > checks.MAX_QUBITS:
-        raise ValueError(
+        raise InputError(
             f"{n_features} features need {n_features} qubits, past the limit of "
             f"{checks.MAX_QUBITS}. Reduce them first, for example with PCA(8)."
         )
@@ -116,7 +117,7 @@ class CircuitEncoder:
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if x.shape[1] != self._n_features:
-            raise ValueError(
+            raise InputError(
                 f"The data have {x.shape[1]} features, "
                 f"but the feature map has {self._n_features} parameters."
             )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.kernels import feature_maps, gram, noise
 from qse_gym.kernels.feature_maps import CircuitEncoder, FeatureMap, PauliEncoder
 
@@ -53,7 +54,7 @@ class QuantumKernel:
         self.feature_map = feature_map
         self.bandwidth = checks.real("bandwidth", bandwidth)
         if self.bandwidth <= 0:
-            raise ValueError(f"bandwidth must be positive, got {bandwidth!r}.")
+            raise InputError(f"bandwidth must be positive, got {bandwidth!r}.")
         self.reps = checks.whole("reps", reps, high=1000)
         self.entanglement = checks.one_of("entanglement", entanglement, feature_maps.ENTANGLEMENTS)
         self.runs = None if runs is None else checks.whole("runs", runs, low=2)
@@ -69,7 +70,7 @@ class QuantumKernel:
         x = _rows("X", X)
         y = x if Y is None else _rows("Y", Y)
         if x.shape[1] != y.shape[1]:
-            raise ValueError(f"X has {x.shape[1]} features, but Y has {y.shape[1]}.")
+            raise InputError(f"X has {x.shape[1]} features, but Y has {y.shape[1]}.")
         same = np.array_equal(x, y)
         self.require_memory(len(x), None if same else len(y), x.shape[1])
         return self.between(self.states(x), None if same else self.states(y))
@@ -147,10 +148,10 @@ class QuantumKernel:
 def _rows(name: str, values: ArrayLike) -> np.ndarray:
     """`values` as finite floats [m, d]. A vector is one row."""
     if np.iscomplexobj(values):
-        raise ValueError(f"{name} must be real.")
+        raise InputError(f"{name} must be real.")
     rows = np.atleast_2d(np.asarray(values, dtype=np.float64))
     if rows.ndim != 2 or rows.size == 0:
-        raise ValueError(f"{name} must have shape [rows, features], got {rows.shape}.")
+        raise InputError(f"{name} must have shape [rows, features], got {rows.shape}.")
     if not np.isfinite(rows).all():
-        raise ValueError(f"{name} holds NaN or infinity.")
+        raise InputError(f"{name} holds NaN or infinity.")
     return rows

@@ -14,6 +14,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import choose, require_memory
+from qse_gym.errors import InputError
 
 _THETA = math.degrees(math.atan(math.sqrt(2))) / 4
 OPTIMUM_DEG = (45 - _THETA, _THETA, 45.0)  # φ, θ, ω in the "lab" convention.
@@ -74,7 +75,7 @@ def harmonics(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray[np.fl
     """
     angles, device = np.asarray(angles_deg, np.float64), np.asarray(device, np.float64)
     if angles.shape[-1:] != (3,) or device.shape[-1:] != IDEAL.shape:
-        raise ValueError(
+        raise InputError(
             f"Expected angles [..., 3] and a device [..., {len(IDEAL)}], "
             f"got {angles.shape} and {device.shape}."
         )
@@ -128,7 +129,7 @@ def _within(values: np.ndarray, low: float, high: float) -> bool:
 @njit(cache=True)
 def _require_finite(angles: np.ndarray) -> None:
     if not _within(angles, -1e15, 1e15):
-        raise ValueError("The angles must be finite numbers of degrees.")
+        raise InputError("The angles must be finite numbers of degrees.")
 
 
 @njit(cache=True, fastmath=_FAST, forceinline=True)
@@ -182,7 +183,7 @@ def _coincidences(
     for angles in (phi, theta, omega, eta):
         _require_finite(angles)
     if not _within(visibility, 0.0, 1.0):
-        raise ValueError("visibility must lie between 0 and 1.")
+        raise InputError("visibility must lie between 0 and 1.")
     for i in range(len(phi)):
         gate = _gate(phi[i], theta[i], omega[i], origins)
         cos_eta, sin_eta = _cos_sin(eta[i])

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from qse_gym.checks import choose, whole
+from qse_gym.errors import InputError
 
 ENDLESS = 2**53  # Longer than any budget.
 LAWS = {
@@ -37,9 +38,9 @@ class CountLaw:
     def named(cls, name: str, cap: int | None = None, failures: int | None = None) -> "CountLaw":
         name = choose("count_law", str(name).replace("_", "-"), LAWS)
         if cap is not None and name != "truncated":
-            raise ValueError("count_cap applies only to count_law='truncated'.")
+            raise InputError("count_cap applies only to count_law='truncated'.")
         if failures is not None and name != "negative-binomial":
-            raise ValueError("count_failures applies only to count_law='negative-binomial'.")
+            raise InputError("count_failures applies only to count_law='negative-binomial'.")
         if name == "truncated":
             return cls(name, cap=whole("count_cap", 1000 if cap is None else cap, 1, ENDLESS))
         if name == "negative-binomial":

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.physics.states import PAULIS
 
 
@@ -18,17 +19,17 @@ def quantum_fisher_information(state: Any, generator: str | ArrayLike = "z") -> 
     state = np.asarray(state, complex)
     size = len(state) if state.ndim else 0
     if not size or state.shape not in ((size,), (size, size)) or not np.isfinite(state).all():
-        raise ValueError(f"Expected a finite state vector or density matrix, got {state.shape}.")
+        raise InputError(f"Expected a finite state vector or density matrix, got {state.shape}.")
     weight = np.vdot(state, state).real if state.ndim == 1 else np.trace(state).real
     if abs(weight - 1) > 1e-6:
-        raise ValueError(f"The state's probabilities add up to {weight:.6g}, not 1.")
+        raise InputError(f"The state's probabilities add up to {weight:.6g}, not 1.")
     if state.ndim == 1:
         image = _generated(generator, state[:, None])[:, 0]
         return 4 * float(np.linalg.norm(image - np.vdot(state, image) * state) ** 2)
     checks.require_memory(100 * size**2, f"A density matrix of {size:,} rows")
     weights, vectors = np.linalg.eigh(state)
     if weights[0] < -1e-6 or not np.allclose(state, state.conj().T):
-        raise ValueError("A density matrix must be Hermitian, with no negative eigenvalue.")
+        raise InputError("A density matrix must be Hermitian, with no negative eigenvalue.")
     return mixed_information(weights, vectors.conj().T @ _generated(generator, vectors))
 
 
@@ -37,11 +38,11 @@ def _generated(generator: str | ArrayLike, columns: np.ndarray) -> np.ndarray:
     if not isinstance(generator, str):
         matrix = np.asarray(generator, complex)
         if matrix.shape != (size, size) or not np.allclose(matrix, matrix.conj().T):
-            raise ValueError(f"The generator must be a Hermitian {size} × {size} matrix.")
+            raise InputError(f"The generator must be a Hermitian {size} × {size} matrix.")
         return matrix @ columns
     pauli = checks.choose("generator", generator.lower(), dict(zip("xyz", PAULIS, strict=True)))
     if size & (size - 1):
-        raise ValueError(f"A state of qubits has 2^n amplitudes, got {size}.")
+        raise InputError(f"A state of qubits has 2^n amplitudes, got {size}.")
     image = np.zeros(columns.shape, complex)
     for qubit in range(size.bit_length() - 1):
         image += (pauli / 2 @ columns.reshape(2**qubit, 2, -1)).reshape(columns.shape)

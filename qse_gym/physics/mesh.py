@@ -7,6 +7,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import require_memory, whole
+from qse_gym.errors import InputError
 
 
 @njit(cache=True)
@@ -24,7 +25,7 @@ def mesh_unitary(phases: ArrayLike, n_modes: int) -> NDArray[np.complex128]:
     m = whole("n_modes", n_modes, 2)
     phases = np.asarray(phases, dtype=np.float64, order="C")
     if phases.shape[-1:] != (m * (m - 1),):
-        raise ValueError(f"A mesh of {m} modes takes {m * (m - 1)} phases, got {phases.shape}.")
+        raise InputError(f"A mesh of {m} modes takes {m * (m - 1)} phases, got {phases.shape}.")
     flat = phases.reshape(-1, m * (m - 1))
     require_memory(16 * len(flat) * m * m, "The scattering matrices")
     return compose(flat, m).reshape(*phases.shape[:-1], m, m)

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from qse_gym import checks
+from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics.counts import ENDLESS
 
 MAX_DRIFT = 0.01
@@ -31,7 +32,7 @@ class Noise:
         checks.real("The drift in radians a shot", self.drift, 0, MAX_DRIFT)
         checks.real("The depolarising rate", self.depolarising, 0, 1)
         if checks.real("The correlation", self.correlation, 0, 1) == 1:
-            raise ValueError("The correlation must be below 1.")
+            raise InputError("The correlation must be below 1.")
         if isinstance(self.readout, list | tuple) and len(self.readout) == 2:
             object.__setattr__(self, "readout", tuple(self.readout))
         for rate in self.readout if np.shape(self.readout) == (2,) else [self.readout]:  # type: ignore[union-attr]
@@ -44,13 +45,13 @@ class Noise:
             return noise or cls()
         known = [field.name for field in fields(cls)]
         if not isinstance(noise, Mapping):
-            raise TypeError(
+            raise InputTypeError(
                 f"noise must be a dict with any of {', '.join(known)}, or an Aer NoiseModel; "
                 f"got {noise!r}."
             )
         rates = {"depolarising" if key == "depolarizing" else key: noise[key] for key in noise}
         if len(rates) < len(noise):
-            raise ValueError("noise has both 'depolarising' and 'depolarizing'; give one.")
+            raise InputError("noise has both 'depolarising' and 'depolarizing'; give one.")
         for key in rates:
             checks.one_of("kind of noise", key, known)
         return cls(**rates)

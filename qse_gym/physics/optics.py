@@ -15,6 +15,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import real, require_memory, whole
+from qse_gym.errors import InputError
 from qse_gym.physics.permanent import permanent
 
 MAX_PATTERNS = 200_000
@@ -24,7 +25,7 @@ MAX_PHOTONS = 20
 def photon_modes(name: str, pattern: Sequence[int], n_modes: int) -> NDArray[np.int64]:
     """The mode of each photon of `pattern`: (2, 0, 1) gives (0, 0, 2)."""
     if np.ndim(pattern) != 1 or len(pattern) != n_modes:
-        raise ValueError(f"{name} must give a photon number for each of {n_modes} modes.")
+        raise InputError(f"{name} must give a photon number for each of {n_modes} modes.")
     numbers = [whole(f"A photon number of {name}", n, 0, MAX_PHOTONS) for n in pattern]
     return np.repeat(np.arange(n_modes), numbers)
 
@@ -42,7 +43,7 @@ def pattern_probability(
     columns = photon_modes("inputs", inputs, u.shape[-1])
     rows = photon_modes("outputs", outputs, u.shape[-1])
     if len(rows) != len(columns):
-        raise ValueError(f"{len(columns)} photons go in, but outputs holds {len(rows)}.")
+        raise InputError(f"{len(columns)} photons go in, but outputs holds {len(rows)}.")
     bunching = math.prod(math.factorial(int(n)) for n in (*inputs, *outputs))
     return np.abs(permanent(u[..., rows[:, None], columns])) ** 2 / float(bunching)
 
@@ -74,7 +75,7 @@ class Source:
 def _scattering(unitary: ArrayLike) -> NDArray[np.complex128]:
     u = np.asarray(unitary, dtype=np.complex128, order="C")
     if u.ndim < 2 or u.shape[-1] != u.shape[-2] or not u.shape[-1]:
-        raise ValueError(f"A scattering matrix must be square, [..., m, m]; got shape {u.shape}.")
+        raise InputError(f"A scattering matrix must be square, [..., m, m]; got shape {u.shape}.")
     return u
 
 
@@ -87,7 +88,7 @@ def _ladder(n_modes: int, n_photons: int) -> tuple[np.ndarray, ...]:
     """
     count = math.comb(n_modes + n_photons - 1, n_photons)
     if count > MAX_PATTERNS:
-        raise ValueError(
+        raise InputError(
             f"{n_photons} photons in {n_modes} modes have {count:,} output patterns, "
             f"past the limit of {MAX_PATTERNS:,}."
         )

@@ -4,6 +4,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from qse_gym.errors import InputError
+
 MAX_SIZE = 34  # Time doubles with each row; this size takes about a minute.
 _TABLE_ROWS = 6  # 64 sign patterns: a table that stays in the first-level cache.
 
@@ -15,10 +17,10 @@ def permanent(matrices: ArrayLike) -> NDArray[np.complex128]:
     """
     a = np.asarray(matrices, dtype=np.complex128, order="C")
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise ValueError(f"A permanent needs square matrices [..., n, n], got shape {a.shape}.")
+        raise InputError(f"A permanent needs square matrices [..., n, n], got shape {a.shape}.")
     n = a.shape[-1]
     if n > MAX_SIZE:
-        raise ValueError(f"A {n}×{n} permanent is past the limit of {MAX_SIZE} rows.")
+        raise InputError(f"A {n}×{n} permanent is past the limit of {MAX_SIZE} rows.")
     out = np.ones(a.shape[:-2], dtype=np.complex128)
     if n:
         _glynn(a.reshape(-1, n, n), out.reshape(-1))

@@ -15,6 +15,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.physics.fisher import mixed_information
 from qse_gym.physics.states import best_twist
 
@@ -27,9 +28,9 @@ def probe_amplitudes(
     """[n + 1] Dicke amplitudes of a probe, turned so that z is its most sensitive axis."""
     checks.one_of("probe", name, PROBES)
     if excitations is not None and name != "dicke":
-        raise ValueError("excitations applies only to probe='dicke'.")
+        raise InputError("excitations applies only to probe='dicke'.")
     if strength is not None and name != "squeezed":
-        raise ValueError("strength applies only to probe='squeezed'.")
+        raise InputError("strength applies only to probe='squeezed'.")
     k = np.arange(n + 1)
     product = np.sqrt([math.comb(n, ones) / 2**n for ones in range(n + 1)])
     if name == "product":

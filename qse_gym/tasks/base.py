@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qse_gym.devices.readings import Meter, Readings
+from qse_gym.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +66,7 @@ class Task(ABC):
         self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
     ) -> Readings:
         """Like `measure`, but with `shots[R, K]` fixed shots, whose outcomes are tallied."""
-        raise ValueError(f"A {self.brief.kind} task has no fixed-shot measurement; use measure().")
+        raise InputError(f"A {self.brief.kind} task has no fixed-shot measurement; use measure().")
 
     @abstractmethod
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:

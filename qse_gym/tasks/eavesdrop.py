@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from qse_gym import checks
 from qse_gym.devices.photonic import Faults, Schedule, probe_harmonics
 from qse_gym.devices.readings import Meter, Readings
+from qse_gym.errors import InputError
 from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.base import Brief
 from qse_gym.tasks.cloner import PlateTask
@@ -84,7 +85,7 @@ class EavesdropTask(PlateTask):
         )
         bits = checks.whole("test_bits", test_bits)
         if 6 * bits > schedule.trials:
-            raise ValueError(
+            raise InputError(
                 f"About 1 pair in 6 gives a sifted bit, so test_bits={bits:,} needs "
                 f"pairs_per_evaluation of at least {6 * bits:,}, got {schedule.trials:,}."
             )

@@ -5,6 +5,7 @@ from typing import Any
 
 from qse_gym import checks
 from qse_gym.circuits.targets import read_target
+from qse_gym.errors import InputError
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
 
@@ -50,7 +51,7 @@ class SqueezedTask(StateTask):
 class HaarTask(StateTask):
     def __init__(self, size: int, *, n_qubits: int = 2, **common: Any) -> None:
         if common.get("spread") is not None:
-            raise ValueError("spread does not apply to Haar-random states.")
+            raise InputError("spread does not apply to Haar-random states.")
         super().__init__(size, checks.qubit_count(n_qubits), **common)
 
 
@@ -60,18 +61,18 @@ class CustomTask(StateTask):
     ) -> None:
         if target is None:
             if common.get("target_sampler") is None or n_qubits is None:
-                raise ValueError(
+                raise InputError(
                     "QSE-Custom-v0 needs target= (a circuit, a state vector or a file), "
                     "or target_sampler= with n_qubits=."
                 )
             if common.get("spread") is not None:
-                raise ValueError("spread does not apply to the states of a target_sampler.")
+                raise InputError("spread does not apply to the states of a target_sampler.")
             super().__init__(size, checks.qubit_count(n_qubits), **common)
             return
         state, circuit = read_target(target)
         n = len(state).bit_length() - 1
         if n_qubits not in (None, n):
-            raise ValueError(f"n_qubits is {n_qubits}, but the target has {n} qubits.")
+            raise InputError(f"n_qubits is {n_qubits}, but the target has {n} qubits.")
         if (
             circuit is None
             and isinstance(common.get("ansatz"), str)

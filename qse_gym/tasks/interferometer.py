@@ -13,6 +13,7 @@ from numba import njit
 from qse_gym import checks
 from qse_gym.devices.photonic import Schedule
 from qse_gym.devices.readings import Meter, Readings
+from qse_gym.errors import InputError
 from qse_gym.physics import optics
 from qse_gym.physics.mesh import compose, mesh_unitary
 from qse_gym.sampling.streams import normals
@@ -161,7 +162,7 @@ def _inputs(n_modes: int, n_photons: int | None, inputs: Sequence[int] | None) -
         return (1,) * k + (0,) * (n_modes - k)
     k = len(optics.photon_modes("inputs", inputs, n_modes))
     if not k or n_photons not in (None, k):
-        raise ValueError(f"inputs holds {k} photons; expected {n_photons or 'at least 1'}.")
+        raise InputError(f"inputs holds {k} photons; expected {n_photons or 'at least 1'}.")
     return tuple(int(n) for n in inputs)
 
 
@@ -172,8 +173,8 @@ def _distribution(target: Target, patterns: np.ndarray) -> np.ndarray:
         if isinstance(key, str):
             pattern = [int(n) if n.strip().isdecimal() else n for n in key.split(",")]
         if len(optics.photon_modes("target", pattern, patterns.shape[1])) != k:
-            raise ValueError(f"The target pattern {key!r} must hold the {k} photons that go in.")
+            raise InputError(f"The target pattern {key!r} must hold the {k} photons that go in.")
         weights[(patterns == pattern).all(axis=1)] += checks.real("A target weight", weight, 0)
     if not weights.any():
-        raise ValueError("The target gives no pattern a positive weight.")
+        raise InputError("The target gives no pattern a positive weight.")
     return weights / weights.sum()

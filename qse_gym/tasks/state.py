@@ -14,6 +14,7 @@ from qse_gym.circuits.targets import read_target
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.state import make_device
 from qse_gym.devices.state_model import StateModel, compiled_ansatz
+from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics import bounds, states
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
@@ -83,7 +84,9 @@ class StateTask(Task):
 
     def set_target_sampler(self, sampler: TargetSampler | None) -> None:
         if sampler is not None and not callable(sampler):
-            raise TypeError("target_sampler must be a function from a NumPy Generator to a state.")
+            raise InputTypeError(
+                "target_sampler must be a function from a NumPy Generator to a state."
+            )
         self.target_sampler = sampler
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
@@ -92,7 +95,7 @@ class StateTask(Task):
             for row in rows:
                 state = read_target(self.target_sampler(generator(streams, row)))[0]
                 if len(state) != 2**n:
-                    raise ValueError(
+                    raise InputError(
                         f"target_sampler gave {len(state)} amplitudes; {n} qubits have {2**n}."
                     )
                 self.targets[row] = state

@@ -9,6 +9,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError
 
 _MOST_RUNS = 10**5
 
@@ -59,7 +60,7 @@ class NelderMead:
         checks.real("growth", self.growth, 1, 100)
         checks.whole("max_queries", self.max_queries)
         if not isinstance(self.restarts, bool):
-            raise ValueError(f"restarts must be true or false, got {self.restarts!r}.")
+            raise InputError(f"restarts must be true or false, got {self.restarts!r}.")
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief = lab.brief

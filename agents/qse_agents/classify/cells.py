@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from qse_gym import checks
+from qse_gym.errors import InputError
 
 MAX_ROWS = 20_000
 MAX_CELLS = 5_000_000
@@ -47,19 +48,19 @@ def read_cells(
 ) -> Cells:
     """Read a file. `header` and `decimal` are worked out from it where they are None."""
     if (size := path.stat().st_size) > MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{path} has {size / 1e6:,.0f} MB, past the limit of {MAX_BYTES / 1e6:.0f} MB."
         )
     checks.require_memory(10 * size, f"Reading {path}")
     try:
         content = path.read_text(encoding=encoding).replace("\0", "")
     except UnicodeError:
-        raise ValueError(
+        raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, "
             "or name its encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from None
     except LookupError:
-        raise ValueError(f"Unknown encoding {encoding!r}.") from None
+        raise InputError(f"Unknown encoding {encoding!r}.") from None
     return parse_cells(content, header, decimal)
 
 
@@ -82,7 +83,7 @@ def parse_cells(content: str, header: bool | None = None, decimal: str | None = 
     header_row, start = _find_header(written.loc[head], text.loc[head], numbers.loc[head], header)
     body = rows[rows >= start]
     if body.empty:
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     if len(body) > MAX_ROWS:
         raise _too_large(f"{len(body):,} rows")
     _refuse_long_rows(filled, body, widths, header_row)
@@ -101,8 +102,8 @@ def parse_cells(content: str, header: bool | None = None, decimal: str | None = 
     )
 
 
-def _too_large(found: str) -> ValueError:
-    return ValueError(
+def _too_large(found: str) -> InputError:
+    return InputError(
         f"The table has {found}, past the limit of {MAX_ROWS:,} rows and {MAX_CELLS:,} cells. "
         "A kernel matrix grows with the square of the rows: use a random sample."
     )
@@ -117,7 +118,7 @@ def _refuse_long_rows(
         usual = max(usual, widths[header_row - 1])
     long = body[filled[body - 1, usual:].any(axis=1)]
     if len(long):
-        raise ValueError(
+        raise InputError(
             f"Row {long[0]} has more than the {usual} fields of the other rows. "
             "Put quotes around a value that holds the separator."
         )
@@ -126,7 +127,7 @@ def _refuse_long_rows(
 def _layout(content: str) -> tuple[str, list[int]]:
     """The separator that splits the first rows most evenly, and the fields in each of them."""
     if not content.strip():
-        raise ValueError("The file is empty.")
+        raise InputError("The file is empty.")
     lines = content.split("\n", 2 * _HEAD)[: 2 * _HEAD]
     best: tuple[float, str, list[int]] = (0.0, "", [])
     # A tie goes to the earlier one: commas split "1,5;2,5" evenly too.
@@ -143,7 +144,7 @@ def _layout(content: str) -> tuple[str, list[int]]:
         if evenness and evenness / widths.total() > best[0]:
             best = (evenness / widths.total(), separator, [len(record) for record in records])
     if not best[1]:
-        raise ValueError("Found only one column. Separate columns by commas, semicolons or tabs.")
+        raise InputError("Found only one column. Separate columns by commas, semicolons or tabs.")
     return best[1], best[2]
 
 
@@ -166,7 +167,7 @@ def _split(content: str, separator: str, width: int) -> pd.DataFrame:
     except pd.errors.ParserError as error:
         # pandas counts the line of column numbers that was put in front.
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) - 1), str(error))
-        raise ValueError(
+        raise InputError(
             f"The file is not a table: {cause.split('error: ')[-1].strip()}."
         ) from None
 
@@ -180,7 +181,7 @@ def _decimal_mark(words: list[str], separator: str) -> str:
     if commas == points == 0:
         for word in filter(point, words):
             if "," in word or (separator == ";" and "." in word):
-                raise ValueError(
+                raise InputError(
                     f"{word!r} could have a decimal mark or a thousands mark. "
                     "Say which mark is the decimal one: --decimal , or --decimal ."
                 )
@@ -206,7 +207,7 @@ def _find_header(
     filled = written.ne("").sum(axis=1)
     full = (filled >= 2) & (2 * filled > filled.median())
     if not full.any():
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     unlike = _unlike_data(text[full], numbers[full])
     first = unlike.index[0]
     if header is False:

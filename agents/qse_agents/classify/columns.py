@@ -8,6 +8,7 @@ import pandas as pd
 
 from qse_agents.classify.cells import Cells
 from qse_gym import checks
+from qse_gym.errors import InputError
 
 MAX_CLASSES = 50  # Also the most categories that a text feature may have.
 _LABEL_NAMES = ("label", "class", "target", "diagnosis", "outcome", "species")
@@ -43,9 +44,9 @@ def _column(key: str | int, names: list[str]) -> str:
         if name.casefold() == key.casefold():
             return name
     if not re.fullmatch(r"-?\d+", key):
-        raise ValueError(checks.unknown("column", key, names))
+        raise InputError(checks.unknown("column", key, names))
     if not 1 <= abs(int(key)) <= len(names):
-        raise ValueError(f"There is no column {key}: they run from 1 to {len(names)}.")
+        raise InputError(f"There is no column {key}: they run from 1 to {len(names)}.")
     return names[int(key) - (int(key) > 0)]
 
 
@@ -77,7 +78,7 @@ def _guess_label(cells: Cells, names: list[str]) -> tuple[str, str]:
         return cells.text[name].nunique() <= min(MAX_CLASSES, max(2, len(cells.text) / 2))
 
     if not names:
-        raise ValueError("Every column is empty or an ID.")
+        raise InputError("Every column is empty or an ID.")
     for wanted in _LABEL_NAMES:
         for name in names:
             if name.casefold() == wanted:
@@ -90,7 +91,7 @@ def _guess_label(cells: Cells, names: list[str]) -> tuple[str, str]:
     if len(others) == 1:
         return others[0], "the only column with few different values"
     hint = f" These have few: {', '.join(others[:10])}." if others else ""
-    raise ValueError(
+    raise InputError(
         f"The last column, {names[-1]!r}, has {cells.text[names[-1]].nunique():,} different "
         f"values, too many for classes.{hint} Name the label with --label."
     )

@@ -13,6 +13,7 @@ from qse_agents.classify import models
 from qse_agents.classify.models import Fold, Prediction, Settings
 from qse_agents.classify.table import Dataset
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.kernels import QuantumKernel
 
 METRICS = {"accuracy": "Accuracy", "f1": "F1", "roc_auc": "ROC-AUC"}
@@ -63,7 +64,7 @@ def check(table: Dataset, settings: Settings) -> None:
     least = settings.folds if settings.folds > 2 else 4  # Inner folds need two to train on.
     if len(rarest) < least:
         remedy = f"Use --folds {len(rarest)}, or remove" if len(rarest) > 2 else "Correct or remove"
-        raise ValueError(
+        raise InputError(
             f"Class {table.classes[-1]!r} of {table.label!r} has only {len(rarest)} row(s), too "
             f"few for {settings.folds} folds; the first is row {table.rows[rarest[0]]}. "
             f"{remedy} them."
@@ -83,7 +84,7 @@ def _positive(table: Dataset, name: str | None) -> int | None:
     """The class that F1 scores, or None where it is averaged over more than two."""
     if len(table.classes) > 2:
         if name is not None:
-            raise ValueError(f"--positive needs two classes, and there are {len(table.classes)}.")
+            raise InputError(f"--positive needs two classes, and there are {len(table.classes)}.")
         return None
     return 1 if name is None else table.classes.index(checks.one_of("class", name, table.classes))
 

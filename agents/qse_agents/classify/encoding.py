@@ -5,6 +5,7 @@ import pandas as pd
 
 from qse_agents.classify.cells import MAX_CELLS, NOT_A_NUMBER
 from qse_agents.classify.columns import MAX_CLASSES, mostly_distinct_integers
+from qse_gym.errors import InputError
 
 
 def _categories(text: pd.Series, notes: list[str]) -> pd.Series:
@@ -32,7 +33,7 @@ def feature_values(text: pd.Series, numbers: pd.Series, notes: list[str]) -> pd.
     # Levels such as 2, 3, 4 and "5 or more" are categories; a few words among numbers are slips.
     levels = len(strays) >= 0.1 * len(text) and text.nunique() <= 10
     if numbers.count() > len(strays) and not levels:
-        raise ValueError(
+        raise InputError(
             f"Row {strays.index[0]} has {strays.iloc[0][:40]!r} in {text.name!r}, a column of "
             "numbers. Correct or empty that cell, or pass the column to --drop."
         )
@@ -47,12 +48,12 @@ def encode_labels(
     text[values.index] = [f"{value:.15g}" for value in values]  # 1 and 1.0 are one class.
     codes, classes = pd.factorize(_categories(text, notes))
     if len(classes) == 1:
-        raise ValueError(
+        raise InputError(
             f"The label {text.name!r} has a single class, {classes[0]!r}; at least two are needed. "
             "If another column is the label, name it with --label."
         )
     if len(classes) > MAX_CLASSES:
-        raise ValueError(
+        raise InputError(
             f"The label {text.name!r} has {len(classes):,} different values, past the limit of "
             f"{MAX_CLASSES} classes. If another column is the label, name it with --label."
         )
@@ -64,10 +65,10 @@ def encode_features(frame: pd.DataFrame, dropped: dict[str, str], notes: list[st
     """Numbers as they are, and a 0/1 column for each category."""
     if frame.columns.empty:
         causes = "".join(f" {name}: {why}." for name, why in list(dropped.items())[:10])
-        raise ValueError(f"No column is left to use as a feature.{causes}")
+        raise InputError(f"No column is left to use as a feature.{causes}")
     levels = frame.loc[:, frame.dtypes == np.dtype(object)].nunique()
     if len(frame) * levels.sum() > MAX_CELLS:
-        raise ValueError(
+        raise InputError(
             f"The text columns have {levels.sum():,} categories, which takes the table past the "
             f"limit of {MAX_CELLS:,} cells. Pass some of them to --drop."
         )

@@ -10,6 +10,7 @@ import pandas as pd
 from qse_agents.classify.cells import Cells, read_cells
 from qse_agents.classify.columns import MAX_CLASSES, choose_columns
 from qse_agents.classify.encoding import encode_features, encode_labels, feature_values
+from qse_gym.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def to_table(
         lost.setdefault(f"no value in {frame.columns[gap.argmax()]}", []).append(int(row))
     frame = frame[~incomplete]
     if len(frame) == 0:
-        raise ValueError("No row has both a label and a value in every column.")
+        raise InputError("No row has both a label and a value in every column.")
     labels, classes = encode_labels(text.loc[frame.index, label], numbers[label], notes)
     constant = frame.columns[frame.nunique() == 1]
     dropped |= dict.fromkeys(constant, "constant")

@@ -20,6 +20,7 @@ from qse_gym import checks
 from qse_gym.backends.simulator import Simulator
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import drawn_runs
+from qse_gym.errors import InputError
 from qse_gym.kernels import QuantumKernel
 from qse_gym.kernels.feature_maps import FeatureMap
 from qse_gym.physics.ansaetze import hea
@@ -127,7 +128,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
             self.kernel_.bandwidth = self.kernel_.natural_bandwidth(x)
         states = self.kernel_.states(x)
         if not 2 <= len(self.classes_) <= states.shape[1]:
-            raise ValueError(
+            raise InputError(
                 f"The variational classifier has {states.shape[1]} outcomes here, so it tells 2 "
                 f"to {states.shape[1]} classes apart; got {len(self.classes_)} class(es)."
             )

@@ -1,6 +1,7 @@
 """The `qse` command. Each subcommand is the function `command` of one module here."""
 
 import sys
+import traceback
 from importlib import import_module
 
 import typer
@@ -31,6 +32,19 @@ def main(arguments: list[str] | None = None) -> None:
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         make_app(named or COMMANDS)(arguments, prog_name="qse")
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except Exception as error:
+        if not _is_refusal(error):
+            raise
         print(f"Error: {str(error) or type(error).__name__}", file=sys.stderr)
         sys.exit(2)
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Ours, or the system's answer to a request of ours, such as a file that is not there."""
+    from qse_gym.errors import QSEError
+
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+    *_, asker = (package for package in packages if package not in sys.stdlib_module_names)
+    ours = asker in ("qse_gym", "qse_agents")
+    return isinstance(error, QSEError | MemoryError) or (ours and isinstance(error, OSError))

@@ -21,15 +21,17 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and 
 
 def parse_pairs(pairs: Iterable[str] | None) -> dict[str, Any]:
     """KEY=VALUE pairs. A value is JSON, a Python literal or else text; `a.b=1` nests."""
+    from qse_gym.errors import InputError
+
     values: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, text = pair.partition("=")
         if not equals or not key.strip():
-            raise ValueError(f"Expected KEY=VALUE, got {pair!r}.")
+            raise InputError(f"Expected KEY=VALUE, got {pair!r}.")
         outer, dot, inner = key.strip().partition(".")
         value = _value(text.strip())
         if outer in _RESERVED:
-            raise ValueError(f"{outer} cannot be given as KEY=VALUE; see --help for its own flag.")
+            raise InputError(f"{outer} cannot be given as KEY=VALUE; see --help for its own flag.")
         values[outer] = {**values.get(outer, {}), inner: value} if dot else value
     return values
 

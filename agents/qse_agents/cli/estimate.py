@@ -51,12 +51,13 @@ def command(
     from qse_agents import storage
     from qse_agents.tomography.estimation import estimate
     from qse_agents.tomography.rounds import ROUNDS, Tomography
+    from qse_gym.errors import InputError
 
     options: dict = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}
     options |= {"noise": parse_pairs(noise) or None, "seed": seed, "log": log}
     given = {key: value for key, value in options.items() if value is not None}
     if out and log and log.resolve().is_relative_to(out.resolve()):
-        raise ValueError("Keep --log outside --out, which must be empty.")
+        raise InputError("Keep --log outside --out, which must be empty.")
     if out:
         storage.fresh_folder(out)  # Refused before any shot is spent.
     if file.suffix.lower() != ".json":
@@ -68,7 +69,7 @@ def command(
                 print(note, file=sys.stderr)
             raise
     elif given:
-        raise ValueError("A log is refitted as it is: only --out and --json apply.")
+        raise InputError("A log is refitted as it is: only --out and --json apply.")
     else:
         result = Tomography.load(file).result()
     if as_json:

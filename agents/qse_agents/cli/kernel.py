@@ -51,8 +51,10 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Compare a quantum-kernel SVM with classical SVMs on a table."""
+    from qse_gym.errors import InputError
+
     if (file is None) == (dataset is None):
-        raise ValueError("Give either a FILE or --dataset NAME, such as --dataset example.")
+        raise InputError("Give either a FILE or --dataset NAME, such as --dataset example.")
     from qse_agents import storage
     from qse_agents.classify import cells, compare, datasets, models, report, table
 

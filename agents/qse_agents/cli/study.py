@@ -28,10 +28,11 @@ def command(
     from qse_agents.study.jobs import RESULT, Store
     from qse_agents.study.launch import run_study
     from qse_agents.study.plan import make_plan
+    from qse_gym.errors import InputError
 
     config = read_config(file)
     if out is None and not dry_run:
-        raise ValueError("Give a folder for the results: --out DIR.")
+        raise InputError("Give a folder for the results: --out DIR.")
     if "kind" in config:
         _hand_over(config, None if dry_run or ray or workers is not None else out)
         return
@@ -63,8 +64,9 @@ def _hand_over(config: dict, out: Path | None) -> None:
     from pkgutil import resolve_name
 
     from qse_gym.checks import choose
+    from qse_gym.errors import InputError
 
     runner = choose("kind", config["kind"], {"cloner": "qse_agents.study.cloner:run"})
     if out is None:
-        raise ValueError("A cloner study has no jobs: drop --dry-run, --ray and --workers.")
+        raise InputError("A cloner study has no jobs: drop --dry-run, --ray and --workers.")
     resolve_name(runner)(config, out)

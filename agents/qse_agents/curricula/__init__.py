@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from qse_gym import checks
+from qse_gym.errors import InputError, InputTypeError
 
 if TYPE_CHECKING:
     from qse_agents.policies.stored import StoredPolicy
@@ -25,10 +26,10 @@ def train(
 
     path = checks.choose("curriculum", curriculum, CURRICULA)
     if (kind := task_kind(env_id)) != "state":
-        raise ValueError(f"A curriculum picks hidden states, and {env_id} is a {kind} task.")
+        raise InputError(f"A curriculum picks hidden states, and {env_id} is a {kind} task.")
     others = dict(options or {})
     if not isinstance(own := others.pop("curriculum", {}), Mapping):
-        raise TypeError("Give a curriculum's option as curriculum.NAME=VALUE.")
+        raise InputTypeError("Give a curriculum's option as curriculum.NAME=VALUE.")
     cls = resolve_name(f"{__name__}.{path}")
     checks.require_keywords(own, checks.keywords_of(cls), f"option of the {curriculum} curriculum")
     return cls(**own).train(algorithm, env_id, options=others, **rest)

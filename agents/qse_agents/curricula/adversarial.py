@@ -24,6 +24,7 @@ from qse_agents.trials import Evaluation, evaluate, prepare
 from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.envs.core import Episodes
+from qse_gym.errors import InputError
 
 MAX_QUBITS = 10
 STATE, LOG = "adversary.safetensors", "curriculum.json"
@@ -66,7 +67,7 @@ class _Adversary(BaseCallback):
     ) -> None:
         super().__init__()
         if (n := task.model.n_qubits) > MAX_QUBITS:
-            raise ValueError(f"The adversary makes states of up to {MAX_QUBITS} qubits, not {n}.")
+            raise InputError(f"The adversary makes states of up to {MAX_QUBITS} qubits, not {n}.")
         self.plan, self.recipe, self.task, self.network, self.out = plan, recipe, task, network, out
         self.own_keywords, self.keywords = split_keywords(recipe.keywords)
         self.reference, self.reference_keywords = make_agent(plan.reference), dict(self.keywords)

@@ -31,6 +31,7 @@ from qse_agents.study.jobs import Job, Store
 from qse_agents.study.runner import locked, run_jobs
 from qse_agents.trials import evaluate
 from qse_gym import checks
+from qse_gym.errors import InputError, InputTypeError
 
 LOG = "curriculum.json"
 _SPENT = ("steps_done", "shots", "seconds", "env_seconds")
@@ -75,7 +76,9 @@ class Poet:
         try:
             plain = json.loads(json.dumps(vars(recipe)))
         except TypeError as error:
-            raise TypeError(f"POET's jobs take keywords that JSON can hold: {error}.") from None
+            raise InputTypeError(
+                f"POET's jobs take keywords that JSON can hold: {error}."
+            ) from None
         first = niches.origin(recipe.env_id, recipe.keywords)
         own = {key: value for key, value in asdict(self).items() if key not in ("workers", "ray")}
         words = ("--steps", str(recipe.steps), "--seed", str(recipe.seed), *flags("poet", own))
@@ -193,7 +196,7 @@ class _Search:
     def _results(self, jobs: Sequence[Job]) -> list[dict[str, Any]]:
         tally = run_jobs(jobs, self.store, workers=self.plan.workers, ray=self.plan.ray)
         if tally.failed:
-            raise ValueError(f"A job of POET failed: {next(iter(tally.failed.values()))}")
+            raise InputError(f"A job of POET failed: {next(iter(tally.failed.values()))}")
         results = [self.store.value(job) for job in jobs]
         for key in _SPENT:
             self.spent[key] += sum(result.get(key, 0) for result in results)

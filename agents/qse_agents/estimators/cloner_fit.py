@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import MAX_SHOTS, choose, real, whole
+from qse_gym.errors import InputError
 from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.cloner import MEASUREMENTS
 
@@ -67,9 +68,9 @@ class ClonerFit:
         """Add an evaluation's four counts, in the order that `ClonerTask` gives them."""
         angles, counts = np.asarray(angles_deg, dtype=float), np.asarray(counts, dtype=float)
         if angles.shape != (self._d,) or not np.isfinite(angles).all():
-            raise ValueError(f"Expected {self._d} finite angles, got {angles_deg!r}.")
+            raise InputError(f"Expected {self._d} finite angles, got {angles_deg!r}.")
         if counts.shape != (4,) or not ((counts >= 0) & (counts <= MAX_SHOTS)).all():
-            raise ValueError(
+            raise InputError(
                 f"Expected four counts from 0 to {MAX_SHOTS:.0e}, got {counts.tolist()}."
             )
         self._angles = np.vstack([self._angles, np.append(angles, self._nominal[self._d :])])

@@ -7,6 +7,7 @@ from typing import Any
 from qse_agents.estimators.cloner_fit import ClonerFit
 from qse_agents.storage import PathLike, read_record, write_record
 from qse_gym import checks
+from qse_gym.errors import InputError
 
 _KIND, _FORMAT = "table", 1
 
@@ -16,7 +17,7 @@ def parse_counts(line: str) -> list[int]:
     separator = next((mark for mark in ";," if mark in line), None)
     words = [word.strip() for word in line.strip().rstrip(";,").split(separator)]
     if len(words) != 4 or not all(word.isdecimal() for word in words):
-        raise ValueError(f"Expected four whole numbers, such as 73 12 13 2; got {line.strip()!r}.")
+        raise InputError(f"Expected four whole numbers, such as 73 12 13 2; got {line.strip()!r}.")
     return [int(word) for word in words]
 
 
@@ -37,10 +38,10 @@ class OpticalTable:
                 self.settings, self.evaluations = record["settings"], record["evaluations"]
                 self._replay()
             except (KeyError, TypeError, ValueError) as error:
-                raise ValueError(f"{log} is damaged: {error!r}.") from error
+                raise InputError(f"{log} is damaged: {error!r}.") from error
             for key, value in settings.items():
                 if value != (stored := self.settings.get(key)):
-                    raise ValueError(f"{log} was begun with {key}={stored}, not {value}.")
+                    raise InputError(f"{log} was begun with {key}={stored}, not {value}.")
         else:
             self._replay()
 
@@ -58,7 +59,7 @@ class OpticalTable:
     def undo(self) -> list[float]:
         """Drop the last evaluation, and return its angles."""
         if not self.evaluations:
-            raise ValueError("There is nothing to undo.")
+            raise InputError("There is nothing to undo.")
         angles = self.evaluations.pop()["angles_deg"]
         self._replay()
         self.save()

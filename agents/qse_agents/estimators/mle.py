@@ -10,6 +10,7 @@ from qse_agents.tomography.ansatz import Ansatz, ansatz_of
 from qse_agents.tomography.likelihood import Model, Tallies
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError
 
 _LOST = 0.15  # With more white noise than this, the fit may be explaining away a wrong state.
 _BASES = 8  # The least probes of a round under bitstring readout.
@@ -33,7 +34,7 @@ class MLE:
         checks.real("growth", self.growth, 1.05, 100)
         checks.real("ring", self.ring, 1e-6, 0.5)
         if not isinstance(self.fit_noise, bool):
-            raise ValueError(f"fit_noise must be true or false, got {self.fit_noise!r}.")
+            raise InputError(f"fit_noise must be true or false, got {self.fit_noise!r}.")
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         ansatz = ansatz_of(lab, "mle")

@@ -12,6 +12,7 @@ from qse_agents.tomography.ansatz import ansatz_of
 from qse_agents.tomography.likelihood import Tallies
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError
 
 MAX_QUBITS = 8
 _TO_Z = np.array([[0, -np.pi / 2, 0], [np.pi / 2, 0, 0], [0, 0, 0]])  # RX, RY, RZ for X, Y and Z
@@ -35,11 +36,11 @@ class Pauli:
         n, budget = ansatz.n_qubits, lab.shots_left
         for keyword, needed in self.env_keywords.items():
             if (given := getattr(lab.brief.model, keyword)) != needed:
-                raise ValueError(f"pauli needs {keyword}={needed!r}, and this task has {given!r}.")
+                raise InputError(f"pauli needs {keyword}={needed!r}, and this task has {given!r}.")
         if n > MAX_QUBITS:
-            raise ValueError(f"pauli takes up to {MAX_QUBITS} qubits, and this task has {n}.")
+            raise InputError(f"pauli takes up to {MAX_QUBITS} qubits, and this task has {n}.")
         if budget < 3**n:
-            raise ValueError(f"pauli needs a shot for each of {3**n:,} settings, got {budget:,}.")
+            raise InputError(f"pauli needs a shot for each of {3**n:,} settings, got {budget:,}.")
         probes = np.zeros((3**n, ansatz.n_angles))
         probes[:, : 3 * n] = _TO_Z[list(product(range(3), repeat=n))].reshape(3**n, -1)
         counts = np.zeros((3**n, 2**n), np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.strategy import Banded, Search, Update
 from qse_gym import checks
+from qse_gym.errors import InputError
 
 
 def auto_rate(d: int, population: int) -> float:
@@ -33,7 +34,7 @@ class CMAES(Banded):
         checks.real("sigma_rate", self.sigma_rate, 1e-6, 10)
         checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
         if not isinstance(self.mirrored, bool):
-            raise ValueError(f"mirrored must be true or false, got {self.mirrored!r}.")
+            raise InputError(f"mirrored must be true or false, got {self.mirrored!r}.")
 
     def matrices(self, size: int) -> int:
         return 12

@@ -12,6 +12,7 @@ from qse_agents.allocation import AllocationOptions, Allocator
 from qse_agents.evolution.ranks import differ
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError, InputTypeError
 
 MAX_POPULATION = 256  # Unless `population` asks for more.
 _CHECK_EVERY = 16  # Generations.
@@ -66,12 +67,14 @@ class Strategy(AllocationOptions, ABC):
         if self.population is not None:
             size = checks.whole("population", self.population, 4 if self.full_covariance else 2)
             if size % 2:
-                raise ValueError(f"population must be even, got {size}.")
+                raise InputError(f"population must be even, got {size}.")
             object.__setattr__(self, "population", size)
         checks.real("probes_per_angle", self.probes_per_angle, 0, MAX_POPULATION)
         checks.real("radius", self.radius, 1e-6, 10)
         if self.observer is not None and not callable(self.observer):
-            raise TypeError(f"observer must be a function of a Generation, got {self.observer!r}.")
+            raise InputTypeError(
+                f"observer must be a function of a Generation, got {self.observer!r}."
+            )
 
     @abstractmethod
     def begin(

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from qse_agents.storage import atomic, parse_record, stamped
+from qse_gym.errors import InputError
 
 CHECKPOINT = "checkpoint.safetensors"
 FORMAT = 1
@@ -27,7 +28,7 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], str]:
             names = file.keys()
             return {n: file.get_tensor(n) for n in names}, (file.metadata() or {}).get("record", "")
     except SafetensorError as error:
-        raise ValueError(f"{path} is damaged: {error}.") from error
+        raise InputError(f"{path} is damaged: {error}.") from error
 
 
 def save(folder: Path, network: torch.nn.Module, optimiser: Any, record: dict[str, Any]) -> None:

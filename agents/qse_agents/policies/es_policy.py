@@ -12,6 +12,7 @@ from qse_agents.evolution.bridge import distributions
 from qse_agents.policies.network import Network
 from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.training_env import TrainingEnv
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 
@@ -30,7 +31,7 @@ class WeightSearch:
             if name.startswith(("trunk", "skip"))
         }
         if options["popsize"] % 2 or envs.num_envs % options["popsize"]:
-            raise ValueError("popsize must be even and divide n_envs.")
+            raise InputError("popsize must be even and divide n_envs.")
         optimizer = torch.optim.Adam(self.weights.values(), options["learning_rate"])
         self.policy, self.num_timesteps = SimpleNamespace(optimizer=optimizer), 0
 
@@ -90,6 +91,6 @@ class WeightSearch:
 def make_model(recipe: Recipe, brief: Brief, envs: TrainingEnv) -> tuple[Any, torch.nn.Module]:
     network = Network(recipe.shape(brief))
     if network.shape.memory != "none":
-        raise ValueError("es-policy trains networks without memory.")
+        raise InputError("es-policy trains networks without memory.")
     envs.core.max_steps = min(envs.core.max_steps, recipe.options["horizon"])
     return WeightSearch(network, envs, recipe.options), network

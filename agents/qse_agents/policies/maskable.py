@@ -11,6 +11,7 @@ from qse_agents.policies.maskable_network import GateNetwork, gate_network
 from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.training_env import TrainingEnv
 from qse_gym import checks
+from qse_gym.errors import InputTypeError
 from qse_gym.tasks.base import Brief
 
 
@@ -72,7 +73,7 @@ class _Learner(MaskablePPO):
 def make_model(recipe: Recipe, brief: Brief, envs: TrainingEnv) -> tuple[Any, nn.Module]:
     checks.one_of(f"control for {recipe.algorithm}", recipe.keywords["control"], ["gates"])
     if not isinstance(recipe.keywords.get("coupling_map", ""), str | list | tuple):
-        raise TypeError("A stored policy needs coupling_map as a name or a list of pairs.")
+        raise InputTypeError("A stored policy needs coupling_map as a name or a list of pairs.")
     network, settings = gate_network(recipe, brief), recipe.settings_of(MaskablePPO)
     learner = _Learner(_Policy, envs, policy_kwargs={"network": network}, device="cpu", **settings)
     shares = (checks.real(name, recipe.options[name], 0, 1) for name in ("warm_up", "growth"))

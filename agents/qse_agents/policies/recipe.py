@@ -12,6 +12,7 @@ from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import preset
 from qse_gym import checks
 from qse_gym.envs.experiment import task_kind
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Recipe:
     ) -> Recipe:
         """Fill in the rest from presets/train: the tables [any], [KIND] and [CONTROL], in turn."""
         if algorithm in OPTIMISERS:
-            raise ValueError(
+            raise InputError(
                 f"{algorithm!r} learns within each episode and needs no training. "
                 f"Use: qse run {env_id} --agent {algorithm}"
             )

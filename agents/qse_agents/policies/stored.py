@@ -17,6 +17,7 @@ from qse_agents.policies.network import Network
 from qse_agents.policies.recipe import Recipe, training_command
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
+from qse_gym.errors import InputError, OutputExistsError
 from qse_gym.tasks.base import Brief
 
 RECORD, WEIGHTS = "policy.json", "policy.safetensors"
@@ -41,11 +42,11 @@ def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[st
 
 def require_no_policy(folder: Path) -> None:
     if (folder / RECORD).exists():
-        raise FileExistsError(f"{folder} already holds a trained policy. Choose another folder.")
+        raise OutputExistsError(f"{folder} already holds a trained policy. Choose another folder.")
 
 
-def another_run(folder: Path, command: str | None) -> FileExistsError:
-    return FileExistsError(
+def another_run(folder: Path, command: str | None) -> OutputExistsError:
+    return OutputExistsError(
         f"{folder} holds another unfinished run. Choose another folder, or resume it with: "
         f"{command}"
     )
@@ -66,16 +67,16 @@ class StoredPolicy(PolicyAgent):
         self.folder = Path(folder)
         if not (self.folder / RECORD).exists():
             if (self.folder / CHECKPOINT).exists():
-                raise ValueError(
+                raise InputError(
                     f"Training in {folder} is unfinished. Repeat its command to resume."
                 )
-            raise ValueError(f"{folder} holds no trained policy: there is no {RECORD} in it.")
+            raise InputError(f"{folder} holds no trained policy: there is no {RECORD} in it.")
         self.record = read_record(self.folder / RECORD, "policy", FORMAT)
         try:
             self.recipe = Recipe(**self.record["recipe"])
             self.task = {key: self.record["task"][key] for key in ("kind", "n_angles", "runs")}
         except (KeyError, TypeError) as error:
-            raise ValueError(f"{self.folder / RECORD} is damaged: {error!r}.") from error
+            raise InputError(f"{self.folder / RECORD} is damaged: {error!r}.") from error
         self.env_keywords = split_keywords(self.recipe.keywords)[0]
 
     def task_keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class StoredPolicy(PolicyAgent):
         keywords = {key: stored[key] for key in stored if key not in _TRAINING_KEYWORDS} | {**given}
         for key, value in keywords.items():
             if isinstance(value, str) and value.startswith("<python "):
-                raise ValueError(
+                raise InputError(
                     f"The policy was trained with {key}={value}, which a file cannot hold. Give it "
                     f"again: --set {key}=..., or qse_agents.evaluate(ID, DIR, {key}=...)."
                 )
@@ -118,7 +119,7 @@ class StoredPolicy(PolicyAgent):
         try:
             network.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
-            raise ValueError(f"{self.folder / WEIGHTS} does not match {RECORD}: {error}") from error
+            raise InputError(f"{self.folder / WEIGHTS} does not match {RECORD}: {error}") from error
         return PolicyAgent((GatePolicy if gates else NetworkPolicy)(network), **self.env_keywords)
 
 
@@ -146,9 +147,9 @@ class ShippedPolicy(PolicyAgent):
 
 def _refusal(
     algorithm: str, reason: str, env_id: str | None, keywords: Mapping[str, Any]
-) -> ValueError:
+) -> InputError:
     command = training_command(algorithm, env_id or "ID", keywords, None, "--out", "DIR")
-    return ValueError(
+    return InputError(
         f"The {algorithm} policy does not fit this task: {reason}. "
         f"Train one, then pass its folder as the agent:\n  {command}"
     )

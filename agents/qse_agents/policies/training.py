@@ -28,6 +28,7 @@ from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import PathLike, fresh_folder
 from qse_agents.threads import one_thread
 from qse_gym import checks
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import episode_seeds
 
 # By the option "method"; the rest are in actor_critic.
@@ -145,7 +146,7 @@ class _Run(BaseCallback):
     def learn(self, tensorboard: bool, *others: BaseCallback | None) -> None:
         learner, out = self.learner, self.out
         if tensorboard and not find_spec("tensorboard"):
-            raise ValueError(
+            raise InputError(
                 "TensorBoard logs need the package tensorboard: pip install tensorboard"
             )
         if (out / checkpoint.CHECKPOINT).exists():

@@ -15,6 +15,7 @@ from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.envs.lab import Lab, Referee
+from qse_gym.errors import InputError
 from qse_gym.physics import cloner, cloning
 from qse_gym.sampling.streams import episode_seeds
 
@@ -104,12 +105,12 @@ def _checked(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def _require(name: str, value: object, kind: type, described: str) -> None:
     if not isinstance(value, kind):
-        raise ValueError(f"{name} must be {described}, got {value!r}.")
+        raise InputError(f"{name} must be {described}, got {value!r}.")
 
 
 def _agent(name: str, env_id: str) -> Any:
     if ":" in name:
-        raise ValueError(f"A cloner study imports no code; name a built-in agent, not {name!r}.")
+        raise InputError(f"A cloner study imports no code; name a built-in agent, not {name!r}.")
     return Untrained() if name == "start" else make_agent(name, task_kind(env_id))
 
 

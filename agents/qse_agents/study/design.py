@@ -14,6 +14,7 @@ from qse_agents.storage import PathLike
 from qse_agents.trials import MAX_EPISODES
 from qse_gym import checks
 from qse_gym.envs.experiment import task_kind
+from qse_gym.errors import InputError
 
 MAX_RUNS = 100_000  # Environments × agents × budgets × seeds.
 CONDITIONS = ("count_law", "count_cap", "count_failures", "noise")  # The fourth panel's axis.
@@ -58,7 +59,7 @@ def at(key: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OSError) as error:
-        raise ValueError(f"{key}: {error}") from error
+        raise InputError(f"{key}: {error}") from error
 
 
 def read_config(path: PathLike) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def parse(config: Mapping[str, Any]) -> Design:
             for environment in _environments(key, shared | table, agents):
                 runs += len(environment.agents) * len(environment.budgets) * len(seeds)
                 if runs > MAX_RUNS:
-                    raise ValueError(f"The study is past the limit of {MAX_RUNS:,} evaluations.")
+                    raise InputError(f"The study is past the limit of {MAX_RUNS:,} evaluations.")
                 environments.append(environment)
     name, description = config.get("name", "Study"), config.get("description", "")
     return Design(
@@ -94,17 +95,17 @@ def _typed(key: str, value: Any, kind: type = str) -> Any:
     if not isinstance(value, kind):
         wanted = {"str": "text", "dict": "a table", "list": "a list"}[kind.__name__]
         found = "it is missing" if value is None else f"got {value!r}"
-        raise ValueError(f"{key} must be {wanted}; {found}.")
+        raise InputError(f"{key} must be {wanted}; {found}.")
     return value
 
 
 def _require_distinct(key: str, values: list[Any], advice: str = "") -> None:
     if not values:
-        raise ValueError(f"{key} is empty.")
+        raise InputError(f"{key} is empty.")
     seen = set()
     for text in (json.dumps(value, sort_keys=True, ensure_ascii=False) for value in values):
         if text in seen:
-            raise ValueError(f"{key} holds {text} twice.{advice}")
+            raise InputError(f"{key} holds {text} twice.{advice}")
         seen.add(text)
 
 
@@ -121,7 +122,7 @@ def _budgets(values: Any) -> list[int] | None:
 def _tables(config: Mapping[str, Any], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
     tables = config.get(name)
     if not isinstance(tables, list) or not tables:
-        raise ValueError(f"{name}: a study needs one or more [[{name}]] tables.")
+        raise InputError(f"{name}: a study needs one or more [[{name}]] tables.")
     for number, table in enumerate(tables, 1):
         key = f"[[{name}]] {number}"
         for inner, value in _typed(key, table, dict).items():
@@ -146,14 +147,14 @@ def _environments(
     with at("id"):
         kind = task_kind(env_id)
     if "shots" in table:
-        raise ValueError("shots: give the budgets as a list, such as budgets = [100_000].")
+        raise InputError("shots: give the budgets as a list, such as budgets = [100_000].")
     by_label = {spec.label: spec for spec in agents}
     _require_distinct("agents", labels := _typed("agents", table.get("agents", [*by_label]), list))
     chosen = [checks.choose("entry of agents", label, by_label) for label in labels]
     instances = checks.whole("instances", table["instances"], 1, MAX_EPISODES)
     traced = checks.whole("diagnostics", table.get("diagnostics", 0), 0, min(instances, 1000))
     if traced and kind != "state":
-        raise ValueError(f"diagnostics apply to state tasks, and {env_id} is a {kind} task.")
+        raise InputError(f"diagnostics apply to state tasks, and {env_id} is a {kind} task.")
     label = _typed("label", table["label"]) if "label" in table else None
     budgets: list[Any] = _budgets(table["budgets"]) or [None]
     fixed = {name: value for name, value in table.items() if name not in _OWN_KEYS}
@@ -161,7 +162,7 @@ def _environments(
     for name, values in swept.items():
         _require_distinct(name, values, " A list is swept; put it in another to pass it whole.")
     if math.prod(map(len, swept.values())) > MAX_RUNS:
-        raise ValueError(f"Its lists multiply past the limit of {MAX_RUNS:,} evaluations.")
+        raise InputError(f"Its lists multiply past the limit of {MAX_RUNS:,} evaluations.")
     for choice in product(*swept.values()):
         keywords = fixed | dict(zip(swept, choice, strict=True))
         yield Environment(

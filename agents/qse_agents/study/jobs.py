@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from qse_agents.storage import PathLike, numbered_folder, read_record, write_record
+from qse_gym.errors import InputError
 
 RESULT, ERROR_LOG = "result.json", "error.log"
 
@@ -79,17 +80,17 @@ class Store:
         record = read_record(path, "job", 1)
         body = record.get("body")
         if not isinstance(body, dict) or record.get("checksum") != digest([_id(job), body]):
-            raise ValueError(f"{path} is damaged: its checksum does not match.")
+            raise InputError(f"{path} is damaged: its checksum does not match.")
         found = file_digests(path.parent) if body["files"] else {}
         for name, expected in body["files"].items():
             if found.get(name) != expected:
-                raise ValueError(f"{path.parent / name} is damaged or missing.")
+                raise InputError(f"{path.parent / name} is damaged or missing.")
         return body
 
     def value(self, job: Job | str) -> Any:
         """What the job's function returned."""
         if (record := self.get(job)) is None:
-            raise ValueError(f"{self.folder(job)} holds no result.")
+            raise InputError(f"{self.folder(job)} holds no result.")
         return record["value"]
 
     def put(self, job: Job, outcome: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from qse_agents.study.jobs import Store, digest
 from qse_agents.study.plan import StudyPlan, make_plan
 from qse_agents.study.results import MANIFEST
 from qse_agents.study.runner import Tally, locked, run_jobs
+from qse_gym.errors import OutputExistsError
 
 
 def run_study(
@@ -47,6 +48,6 @@ def _require_own_folder(out: Path, name: str) -> None:
         if earlier == name:
             return
         if earlier is not None:
-            raise FileExistsError(f"{out} holds the study {earlier!r}. Choose another folder.")
+            raise OutputExistsError(f"{out} holds the study {earlier!r}. Choose another folder.")
     if out.is_file() or (any(out.glob("[!.]*")) and not any(out.glob("jobs/*/result.json"))):
-        raise FileExistsError(f"{out} already exists and holds no study. Choose another folder.")
+        raise OutputExistsError(f"{out} already exists and holds no study. Choose another folder.")

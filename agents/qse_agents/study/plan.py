@@ -18,6 +18,7 @@ from qse_agents.trials import prepare
 from qse_agents.zoo import make_agent
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.experiment import task_kind
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 _WORK = "qse_agents.study.work"
@@ -41,7 +42,7 @@ def make_plan(config: Mapping[str, Any]) -> StudyPlan:
                 for run, own in _runs(env, setting, spec, design.seeds):
                     place = tuple(run[name] for name in (*CELL, "seed"))
                     if runs.setdefault(place, run) is not run:
-                        raise ValueError("An earlier table fills the same cell. Give it a label.")
+                        raise InputError("An earlier table fills the same cell. Give it a label.")
                     jobs += own
     return StudyPlan(dict(config), design, list(runs.values()), with_needs(jobs))
 
@@ -91,7 +92,7 @@ def _runs(
         else:
             brief, trainings = _trainings(env.env_id, given, spec, seeds)
         if env.diagnostics and brief.model.ansatz == "gates":
-            raise ValueError("diagnostics follow angles, and this agent builds gates.")
+            raise InputError("diagnostics follow angles, and this agent builds gates.")
         size = getattr(brief.model, "n_qubits", None)
         cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.label), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")
@@ -159,14 +160,14 @@ def _trainings(
         home = Episodes(recipe.env_id, 1, **recipe.keywords).brief
         shape = recipe.shape(home)
     if "max_steps" in given:
-        raise ValueError("max_steps belongs in train: an evaluation spends all the shots.")
+        raise InputError("max_steps belongs in train: an evaluation spends all the shots.")
     full: dict[str, Any] = given | {"control": shape.control}
     brief = Episodes(env_id, 1, **full).brief
     if brief.kind != home.kind or (shape.dense and brief.n_angles != home.n_angles):
-        raise ValueError(f"train: a policy from that {recipe.env_id} does not fit this task.")
+        raise InputError(f"train: a policy from that {recipe.env_id} does not fit this task.")
     for key, value in (("control", shape.control), ("runs_per_step", home.runs)):
         if given.get(key, value) != value:
-            raise ValueError(f"{key} is {given[key]!r} here, and {value!r} in train.")
+            raise InputError(f"{key} is {given[key]!r} here, and {value!r} in train.")
     place = ", ".join([recipe.env_id, *_text(keywords)])
     return brief, {
         seed: Job(

@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 
 from qse_agents.storage import atomic
 from qse_agents.study.jobs import Job, Store
+from qse_gym.errors import InputError
 
 # Jobs fill the cores side by side, and a sum's rounding must not depend on the machine's size.
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -149,11 +150,11 @@ def _require_listener(address: str) -> None:
     """Ray itself would retry a wrong address for minutes."""
     parts = urlsplit(address if "://" in address else f"//{address}")
     if not parts.hostname or not parts.port:
-        raise ValueError(f"A Ray address is HOST:PORT, ray://HOST:PORT or auto; got {address!r}.")
+        raise InputError(f"A Ray address is HOST:PORT, ray://HOST:PORT or auto; got {address!r}.")
     try:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
     except OSError as error:
-        raise ValueError(f"No Ray cluster answers at {address}: {error}.") from error
+        raise InputError(f"No Ray cluster answers at {address}: {error}.") from error
 
 
 def _execute_remotely(

@@ -15,6 +15,7 @@ import pandas as pd
 from qse_agents.storage import PathLike, atomic, read_record
 from qse_agents.study.jobs import Store, digest
 from qse_agents.study.statistics import PointEstimate, stratified_estimate
+from qse_gym.errors import InputError
 
 MANIFEST = "study.json"
 CELL = ("setting", "condition", "n_qubits", "budget", "agent")
@@ -86,10 +87,10 @@ class Results:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         if not (path := self.folder / MANIFEST).exists():
-            raise ValueError(f"{folder} holds no study: there is no {MANIFEST} in it.")
+            raise InputError(f"{folder} holds no study: there is no {MANIFEST} in it.")
         record = read_record(path, "study", 1)
         if record.get("checksum") != digest(study := record.get("study", {})):
-            raise ValueError(f"{path} is damaged. Run `qse study` again to write it anew.")
+            raise InputError(f"{path} is damaged. Run `qse study` again to write it anew.")
         self.name, self.description = study["name"], study["description"]
         self.config, self.packages = study["config"], record["packages"]
         self.problems: list[str] = []
@@ -149,7 +150,7 @@ def load_results(folder: PathLike, partial: bool = False) -> pd.DataFrame:
     """The episodes of the study in `folder`. An incomplete one is refused, unless `partial`."""
     results = Results(folder)
     if results.problems and not partial:
-        raise ValueError(
+        raise InputError(
             f"{len(results.problems):,} of the study's results cannot be read. "
             f"{results.problems[0]} Run the study again, or pass partial=True."
         )

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from qse_agents.study.jobs import ERROR_LOG, Job, Store
 from qse_agents.study.pools import LocalPool, Pool, RayPool
 from qse_gym import checks
+from qse_gym.errors import InputError
 
 
 @dataclass
@@ -46,7 +47,7 @@ def locked(store: Store) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
-        raise ValueError(f"Another run is writing to {store.root}.") from error
+        raise InputError(f"Another run is writing to {store.root}.") from error
     try:
         yield
     finally:
@@ -70,7 +71,7 @@ def run_jobs(
     if workers is not None:
         checks.whole("workers", workers, 0, 4096)
         if ray:
-            raise ValueError("Give workers or a Ray address, not both.")
+            raise InputError("Give workers or a Ray address, not both.")
     tally, advance = Tally(), progress or (lambda count: None)
     with locked(store):
         missing = {job.id: job for job in with_needs(jobs) if not _is_done(job, store, tally)}

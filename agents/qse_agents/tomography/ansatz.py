@@ -9,6 +9,7 @@ from qse_gym import checks
 from qse_gym.backends.simulator import Simulator
 from qse_gym.devices.state_model import StateModel
 from qse_gym.envs.lab import Lab
+from qse_gym.errors import InputError
 
 MAX_ANGLES = 600  # `hea` on 8 qubits fits. A step of `nearest` costs the cube of this.
 _NUDGE = 1e-7  # Radians. Differences serve any ansatz, and take one batched call.
@@ -109,15 +110,15 @@ class Ansatz:
 def ansatz_of(lab: Lab, agent: str) -> Ansatz:
     """The lab's ansatz, or the reason that `agent` cannot work with it."""
     if not isinstance(model := lab.brief.model, StateModel):
-        raise ValueError(f"{agent} estimates states, and this is a {lab.brief.kind} task.")
+        raise InputError(f"{agent} estimates states, and this is a {lab.brief.kind} task.")
     if (count := lab.brief.n_angles) > MAX_ANGLES:
-        raise ValueError(
+        raise InputError(
             f"{agent} takes an ansatz of up to {MAX_ANGLES} angles, and this one has {count:,}. "
             "Use fewer qubits or a smaller ansatz."
         )
     checks.require_memory(64 * count * 2**model.n_qubits, f"{agent} on {model.n_qubits} qubits")
     if not (ansatz := _shared(model)).n_parameters:
-        raise ValueError(f"{agent} has nothing to learn: no angle of this ansatz moves the state.")
+        raise InputError(f"{agent} has nothing to learn: no angle of this ansatz moves the state.")
     return ansatz
 
 

@@ -15,6 +15,7 @@ from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.rounds import Tomography
 from qse_gym.circuits.targets import read_target
 from qse_gym.envs.lab import Lab, Referee
+from qse_gym.errors import InputError
 from qse_gym.physics.noise import Noise, is_aer_model
 
 
@@ -124,7 +125,7 @@ def _resumed(fresh: Tomography, log: storage.PathLike) -> Tomography:
     theirs = earlier.settings | earlier.source
     for key, value in (fresh.settings | fresh.source).items():
         if theirs.get(key) != value:
-            raise ValueError(
+            raise InputError(
                 f"{log} is the log of another measurement: its {key} is {theirs.get(key)!r}, "
                 f"not {value!r}. Choose another file."
             )

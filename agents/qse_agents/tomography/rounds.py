@@ -15,6 +15,7 @@ from qse_agents.tomography.ansatz import Ansatz
 from qse_agents.tomography.likelihood import Tallies
 from qse_agents.tomography.result import LOG, LOG_VERSION, Estimate
 from qse_gym import checks
+from qse_gym.errors import InputError, OutputExistsError
 from qse_gym.physics import ansaetze
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Tomography:
         most = checks.choose("readout", readout, MAX_QUBITS)
         self.n_qubits = checks.whole("n_qubits", n_qubits)
         if self.n_qubits > most:
-            raise ValueError(
+            raise InputError(
                 f"{n_qubits} qubits is past the limit of {most} for an estimate of any state "
                 f"with readout={readout!r}."
             )
@@ -78,7 +79,7 @@ class Tomography:
     def ask_angles(self) -> tuple[np.ndarray, np.ndarray]:
         """The next round as angles [K, P] of `hea` and shots [K]. The same until `tell`."""
         if self.done:
-            raise ValueError(f"All {self.shots:,} shots are spent. Raise .shots to measure more.")
+            raise InputError(f"All {self.shots:,} shots are spent. Raise .shots to measure more.")
         probes = design.random_probes(2 ** (self.n_qubits + 1) - 2, self._tallies.binary) // ROUNDS
         each = math.ceil(self.shots / (ROUNDS * probes))  # Equal shots let a device batch them.
         if self._pending is None:
@@ -100,7 +101,7 @@ class Tomography:
         if preparation is not None:
             state, front = read_target(preparation)
             if front is None or len(state) != 2**self.n_qubits:
-                raise ValueError(f"preparation must be a circuit of {self.n_qubits} qubits.")
+                raise InputError(f"preparation must be a circuit of {self.n_qubits} qubits.")
             template.compose(front, inplace=True)
             template.barrier()  # A compiler must not merge the state into its measurement.
         template.compose(self._ansatz.gates.to_qiskit(), inplace=True)
@@ -115,22 +116,22 @@ class Tomography:
         Under `readout="counts"` a list may also be (all zeros, anything else).
         """
         if self._pending is None:
-            raise ValueError("No round is waiting for counts: call ask() first.")
+            raise InputError("No round is waiting for counts: call ask() first.")
         if isinstance(counts, Mapping) or len(counts) != len(self._pending):
-            raise ValueError(f"Expected a list of counts for {len(self._pending)} circuits.")
+            raise InputError(f"Expected a list of counts for {len(self._pending)} circuits.")
         self._add(self._pending, counts)
         self._pending = None
 
     def result(self) -> Estimate:
         """Fit all the counts so far."""
         if not self.shots_used:
-            raise ValueError("There are no counts to fit yet.")
+            raise InputError("There are no counts to fit yet.")
         return Estimate.fitted(self._tallies, self._log())
 
     def save(self, path: storage.PathLike) -> None:
         """Write the log. It replaces only an earlier log of this same measurement."""
         if Path(path).exists() and not self._extends(Tomography.load(path)):
-            raise FileExistsError(f"{path} holds other measurements. Choose another file.")
+            raise OutputExistsError(f"{path} holds other measurements. Choose another file.")
         storage.write_record(path, LOG, LOG_VERSION, self._log())
 
     @classmethod
@@ -141,13 +142,13 @@ class Tomography:
             loaded = cls(**record["settings"])
             loaded.source = dict(record["source"])
             if len(record["angles"]) != len(record["counts"]):
-                raise ValueError("its angles and counts differ in number")
+                raise InputError("its angles and counts differ in number")
             if record["angles"]:
                 loaded._add(loaded._angles(record["angles"]), record["counts"])
             if record["pending"] is not None:
                 loaded._pending = loaded._angles(record["pending"])
         except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
+            raise InputError(f"{path} is damaged: {error}") from error
         return loaded
 
     def _log(self) -> dict[str, Any]:
@@ -162,7 +163,7 @@ class Tomography:
     def _angles(self, rows: Any) -> np.ndarray:
         angles = np.array(rows, float)
         if angles.shape[1:] != (self._ansatz.n_angles,) or not np.isfinite(angles).all():
-            raise ValueError(f"each circuit needs {self._ansatz.n_angles} finite angles")
+            raise InputError(f"each circuit needs {self._ansatz.n_angles} finite angles")
         return angles
 
     def _add(self, angles: np.ndarray, counts: Any) -> None:
@@ -170,14 +171,14 @@ class Tomography:
         rows = [_row(one, self.n_qubits) if isinstance(one, Mapping) else one for one in counts]
         sizes = {2, d} if self._tallies.binary else {d}
         if len(shapes := {np.shape(row) for row in rows}) > 1 or shapes - {(s,) for s in sizes}:
-            raise ValueError(f"Each circuit's counts must be a dict, or a list of {d} tallies.")
+            raise InputError(f"Each circuit's counts must be a dict, or a list of {d} tallies.")
         table = np.array(rows)
         if table.dtype.kind not in "iuf" or not np.all(
             (table >= 0) & (table <= checks.MAX_SHOTS) & (table == np.floor(table))
         ):
-            raise ValueError("Counts must be whole numbers of at least 0, not probabilities.")
+            raise InputError("Counts must be whole numbers of at least 0, not probabilities.")
         if not table.any():
-            raise ValueError("These counts hold no shots.")
+            raise InputError("These counts hold no shots.")
         if self._tallies.binary:
             table = np.column_stack([table[:, 0], table[:, 1:].sum(axis=1)])
         self._tallies.add(angles, table)
@@ -195,6 +196,6 @@ def _row(counts: Mapping[str, int], n: int) -> list[int]:
     row = [0] * 2**n
     for bits, count in counts.items():
         if not isinstance(bits, str) or len(bits) != n or set(bits) - {"0", "1"}:
-            raise ValueError(f"{bits!r} is not a string of {n} bits.")
+            raise InputError(f"{bits!r} is not a string of {n} bits.")
         row[int(bits, 2)] = count
     return row

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numba import njit
 
 from qse_gym.devices.readings import Readings
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 OBSERVATION_BOUND = 10.0
@@ -43,7 +44,7 @@ class Control(ABC):
         return keywords
 
     def action_masks(self) -> np.ndarray:
-        raise ValueError("Only control='gates' has action masks.")
+        raise InputError("Only control='gates' has action masks.")
 
     def reset(self, rows: np.ndarray) -> None:
         self.estimate[rows] = self.brief.start

@@ -8,6 +8,7 @@ from numba import njit
 from qse_gym import checks
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import normals
 from qse_gym.tasks.base import Brief
 
@@ -39,7 +40,7 @@ class ESControl(Control):
         d = brief.n_angles
         population = checks.whole("population", d + d % 2 if population is None else population, 2)
         if population % 2:
-            raise ValueError(f"population must be even, as probes come in pairs; got {population}.")
+            raise InputError(f"population must be even, as probes come in pairs; got {population}.")
         needed = 8 * size * population * (3 * d + brief.runs)
         checks.require_memory(needed, f"{size:,} generations of {population:,} probes")
         super().__init__(brief, size, streams, 2, SUMMARY)

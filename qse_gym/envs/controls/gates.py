@@ -13,6 +13,7 @@ from qse_gym import checks
 from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 GATE_SET = ("h", "rx", "ry", "rz", "cx")
@@ -49,9 +50,9 @@ class GatesControl(Control):
     @staticmethod
     def task_keywords(kind: str, keywords: dict[str, Any]) -> dict[str, Any]:
         if kind != "state":
-            raise ValueError(f"control='gates' builds circuits for state tasks, not {kind} tasks.")
+            raise InputError(f"control='gates' builds circuits for state tasks, not {kind} tasks.")
         if "ansatz" in keywords:
-            raise ValueError("control='gates' builds its own circuit: leave out ansatz=.")
+            raise InputError("control='gates' builds its own circuit: leave out ansatz=.")
         return keywords | {"ansatz": GateGrid}
 
     def __init__(
@@ -66,7 +67,7 @@ class GatesControl(Control):
     ) -> None:
         self.grid = getattr(brief.model, "simulator", None)
         if not isinstance(self.grid, GateGrid):
-            raise ValueError("control='gates' needs a state task made with ansatz=GateGrid.")
+            raise InputError("control='gates' needs a state task made with ansatz=GateGrid.")
         self.moves = [("wait", ()), *_moves(gate_set, coupling_map, self.grid.n_qubits)]
         self.angles = np.array(
             [checks.real("A gate angle", a) for a in _listed("gate_angles", gate_angles)]
@@ -93,7 +94,7 @@ class GatesControl(Control):
 
     def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         if not _indices(actions, len(self.moves), len(self.angles)):
-            raise ValueError(
+            raise InputError(
                 f"An action is two whole numbers: a move from 0 to {len(self.moves) - 1} "
                 f"and an angle from 0 to {len(self.angles) - 1}."
             )
@@ -117,7 +118,7 @@ class GatesControl(Control):
 
 def _listed(name: str, values: Any) -> list[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable) or not (found := list(values)):
-        raise ValueError(f"{name} must be a list with at least one entry, got {values!r}.")
+        raise InputError(f"{name} must be a list with at least one entry, got {values!r}.")
     return found
 
 
@@ -138,7 +139,7 @@ def _edges(coupling_map: Any, n: int) -> list[tuple[int, ...]]:
     edges = set()
     for pair in _listed("coupling_map", coupling_map):
         if np.shape(pair) != (2,) or pair[0] == pair[1]:
-            raise ValueError(f"coupling_map holds pairs of two different qubits, got {pair!r}.")
+            raise InputError(f"coupling_map holds pairs of two different qubits, got {pair!r}.")
         edges.add(tuple(checks.whole("A qubit of coupling_map", q, 0, n - 1) for q in pair))
     return sorted(edges)
 

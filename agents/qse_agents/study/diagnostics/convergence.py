@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qse_gym.errors import InputError
+
 Loss = Callable[[np.ndarray], np.ndarray]  # points[K, d] -> [K]
 _STEP = 1e-5  # Of a central difference.
 
@@ -23,7 +25,7 @@ def empirical_rate(times: ArrayLike, losses: ArrayLike, minimum: float = 0.0) ->
     """λ of the least-squares fit loss - minimum = a·e^(-λt), on a logarithmic scale."""
     gaps = np.asarray(losses, float) - minimum
     if len(gaps) < 2 or not np.all(gaps > 0):
-        raise ValueError("A rate needs at least two losses, all above the minimum.")
+        raise InputError("A rate needs at least two losses, all above the minimum.")
     return -float(np.polyfit(np.asarray(times, float), np.log(gaps), 1)[0])
 
 
@@ -35,7 +37,7 @@ def pl_constant(losses: ArrayLike, slopes: ArrayLike, minimum: float = 0.0) -> f
     """
     gaps = np.asarray(losses, float) - minimum
     if not np.any(above := gaps > 0):
-        raise ValueError("The constant needs a loss above the minimum.")
+        raise InputError("The constant needs a loss above the minimum.")
     return float(np.min(np.square(slopes).sum(axis=-1)[above] / (2 * gaps[above])))
 
 
@@ -49,7 +51,7 @@ def smoothed_hessian(
     centre = np.asarray(centre, float)
     pairs = max(4 * len(centre), 64) if pairs is None else pairs
     if not sigma > 0 or pairs < len(centre):
-        raise ValueError("The Hessian needs sigma above 0, and at least one pair for each angle.")
+        raise InputError("The Hessian needs sigma above 0, and at least one pair for each angle.")
     offsets = sigma * rng.standard_normal((pairs, len(centre)))
     change = gradients(loss, centre + offsets) - gradients(loss, centre - offsets)
     fit = np.linalg.lstsq(2 * offsets, change)[0]
@@ -89,7 +91,7 @@ def gradient_variance(samples: ArrayLike) -> GradientNoise:
     """The noise of a gradient estimator, from independent `samples[M, d]` of it."""
     samples = np.asarray(samples, float)
     if samples.ndim != 2 or len(samples) < 2:
-        raise ValueError(f"Expected two or more samples of shape (M, d), got {samples.shape}.")
+        raise InputError(f"Expected two or more samples of shape (M, d), got {samples.shape}.")
     variance, mean = float(samples.var(axis=0, ddof=1).sum()), samples.mean(axis=0)
     return GradientNoise(variance, float(mean @ mean) - variance / len(samples))
 

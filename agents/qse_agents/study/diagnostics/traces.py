@@ -19,6 +19,7 @@ from qse_gym.devices.records import drawn_runs
 from qse_gym.devices.state_model import StateModel
 from qse_gym.envs.lab import BudgetSpent, Lab, Referee
 from qse_gym.envs.scores import checkpoints
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import agent_generator
 
 FALL = 30  # A rate is fitted until the infidelity is this many times below its start.
@@ -67,7 +68,7 @@ def diagnose(
     grid = checkpoints(task.brief.shots)[::-4][::-1]
     for seed, trace in zip(seeds, traces, strict=True):
         if not trace:
-            raise ValueError("The agent measured nothing, so it has no run to diagnose.")
+            raise InputError("The agent measured nothing, so it has no run to diagnose.")
         rng = np.random.default_rng(seed)
         yield _rates(task.model, trace, rng) | _curves(task.model, trace, grid, rng)
 

@@ -10,6 +10,7 @@ from qse_agents.storage import atomic, stamped
 from qse_agents.study.statistics import bootstrap_interval
 from qse_agents.trials import Evaluation
 from qse_gym.checks import one_of
+from qse_gym.errors import OutputExistsError
 
 
 def table(results: Mapping[str, Evaluation]) -> tuple[list[str], list[list[str]], str]:
@@ -55,7 +56,7 @@ def record(name: str, seed: int, options: Mapping[str, Any], result: Evaluation)
 def require_new_picture(path: Path) -> None:
     one_of("picture type", path.suffix.lower(), [".png", ".pdf", ".svg"])
     if path.exists():
-        raise FileExistsError(f"{path} already exists. Choose another name, or remove it.")
+        raise OutputExistsError(f"{path} already exists. Choose another name, or remove it.")
     path.parent.mkdir(parents=True, exist_ok=True)
 
 

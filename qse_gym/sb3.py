@@ -5,11 +5,11 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from numba import njit
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.envs.core import Seed
 from qse_gym.envs.face import Face, plain
 from qse_gym.envs.render import RENDER_METADATA
@@ -111,7 +111,7 @@ class QSEVecEnv(Face, VecEnv):
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
 
-@njit(cache=True)
+@compiled()
 def _book(
     returns: np.ndarray, reward: np.ndarray, terminated: np.ndarray, truncated: np.ndarray
 ) -> np.ndarray:

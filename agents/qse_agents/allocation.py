@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.envs.lab import BudgetSpent, Lab
 
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
@@ -30,7 +30,7 @@ class AllocationOptions:
         checks.real("averaging", self.averaging, 0, 1)
 
 
-@njit(cache=True)
+@compiled()
 def guarded_scores(score: np.ndarray, complete: np.ndarray, runs: int) -> tuple[np.ndarray, float]:
     """The scores and their mean. A probe that was cut scores as if its missing runs had failed."""
     scores = score * np.maximum(complete, 1 / runs)

@@ -37,6 +37,7 @@ from qse_gym.backends.lanes import (
     spread,
     store,
 )
+from qse_gym.compiled import compiled
 
 
 @njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"})
@@ -203,7 +204,7 @@ _SIGNATURE = types.int64(
 )
 
 
-@njit(_SIGNATURE, cache=True, nogil=True, no_cfunc_wrapper=True)
+@compiled(_SIGNATURE, nogil=True, no_cfunc_wrapper=True)
 def run(
     code: np.ndarray,
     numbers: np.ndarray,

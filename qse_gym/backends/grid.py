@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 from qse_gym.physics.gates import Circuit, Gate
 
@@ -51,7 +51,7 @@ class GateGrid:
         return _overlap(states, rows, self.slots(angles))
 
 
-@njit(cache=True)
+@compiled()
 def _overlap(states: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
     chances, state = np.empty(len(rows)), np.empty_like(states[0])
     for i, row in enumerate(rows):
@@ -62,13 +62,13 @@ def _overlap(states: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> np.ndar
     return chances
 
 
-@njit(cache=True)
+@compiled()
 def _undo_each(states: np.ndarray, slots: np.ndarray) -> None:
     for i in range(len(states)):
         _undo(states[i], slots[i])
 
 
-@njit(cache=True)
+@compiled()
 def _undo(state: np.ndarray, grid: np.ndarray) -> None:
     for layer in range(len(grid) - 1, -1, -1):
         for qubit in range(grid.shape[1]):
@@ -80,7 +80,7 @@ def _undo(state: np.ndarray, grid: np.ndarray) -> None:
             _act(state, kind, 1 << qubit, 1 << partner, -grid[layer, qubit, ANGLE])
 
 
-@njit(cache=True)
+@compiled()
 def _act(state: np.ndarray, kind: int, first: int, second: int, angle: float) -> None:
     """Apply one gate to the qubits with the bit masks `first` and `second`."""
     cos, sin = math.cos(angle / 2), math.sin(angle / 2)

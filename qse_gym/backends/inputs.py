@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputTypeError
 
 NORM_TOLERANCE = 1e-6  # On the squared norm. States stored in single precision pass.
@@ -19,7 +19,7 @@ MESSAGES = {
 }
 
 
-@njit(cache=True)
+@compiled()
 def all_finite(values: np.ndarray) -> bool:
     finite = True
     for value in values.flat:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Meter
 from qse_gym.physics import cloner
 from qse_gym.physics.counts import ENDLESS
@@ -88,7 +88,7 @@ def plate_angles(angles: np.ndarray) -> np.ndarray:
     return _plates(flat).reshape(*angles.shape[:-1], 3)
 
 
-@njit(cache=True)
+@compiled()
 def _plates(angles: np.ndarray) -> np.ndarray:
     degrees = np.full((len(angles), 3), _FIXED_OMEGA)
     for i in range(len(angles)):
@@ -97,7 +97,7 @@ def _plates(angles: np.ndarray) -> np.ndarray:
     return degrees
 
 
-@njit(cache=True)
+@compiled()
 def probe_harmonics(probes: np.ndarray, devices: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """`cloner.harmonics` [R, K, 3, 4] of `probes[R, K, d]` in radians on `devices[rows]`."""
     size, k, d = probes.shape

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
 from qse_gym.backends.inputs import all_finite
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.experiment import Experiment, make_task, task_kind
@@ -138,7 +138,7 @@ class Episodes:
         return self.task.report(rows, self.control.estimate[rows])
 
 
-@njit(cache=True)
+@compiled()
 def _ends(
     rows: np.ndarray,
     steps: np.ndarray,

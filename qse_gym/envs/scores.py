@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.tasks.base import Task
 
 
@@ -56,7 +56,7 @@ class Scorer:
         return Episode(seed, used, queries, error, report, estimate.tolist(), curve)
 
 
-@njit(cache=True)
+@compiled()
 def _count(
     rows: np.ndarray,
     shots: np.ndarray,

@@ -10,10 +10,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import choose, require_memory
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 
 _THETA = math.degrees(math.atan(math.sqrt(2))) / 4
@@ -118,7 +118,7 @@ def _flat(x: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return full.ravel()
 
 
-@njit(cache=True)
+@compiled()
 def _within(values: np.ndarray, low: float, high: float) -> bool:
     inside = True
     for i in range(len(values)):
@@ -126,13 +126,13 @@ def _within(values: np.ndarray, low: float, high: float) -> bool:
     return inside
 
 
-@njit(cache=True)
+@compiled()
 def _require_finite(angles: np.ndarray) -> None:
     if not _within(angles, -1e15, 1e15):
         raise InputError("The angles must be finite numbers of degrees.")
 
 
-@njit(cache=True, fastmath=_FAST, forceinline=True)
+@compiled(fastmath=_FAST, forceinline=True)
 def _cos_sin(degrees: float) -> tuple[float, float]:
     """Taylor series within ±90°. Unlike the C library's functions, they let a loop use SIMD."""
     half_turns = np.rint(degrees * (1 / 180))
@@ -146,7 +146,7 @@ def _cos_sin(degrees: float) -> tuple[float, float]:
     return sign * cosine, sign * x * sine
 
 
-@njit(cache=True, fastmath=_FAST, forceinline=True)
+@compiled(fastmath=_FAST, forceinline=True)
 def _outcome(
     gate: tuple[float, ...], visibility: float, analysers: tuple[complex, ...], turn: complex
 ) -> float:
@@ -163,14 +163,14 @@ def _outcome(
     return 0.125 * (visibility * alike + (1 - visibility) * apart)
 
 
-@njit(cache=True, fastmath=_FAST, forceinline=True)
+@compiled(fastmath=_FAST, forceinline=True)
 def _gate(phi: float, theta: float, omega: float, origins: tuple[float, ...]) -> tuple[float, ...]:
     theta_0, omega_0, sign = origins
     theta, omega = theta_0 + sign * theta, omega_0 + sign * omega
     return _cos_sin(2 * phi) + _cos_sin(2 * theta) + _cos_sin(2 * omega)
 
 
-@njit(cache=True)
+@compiled()
 def _coincidences(
     phi: np.ndarray,
     theta: np.ndarray,
@@ -194,7 +194,7 @@ def _coincidences(
         out[4 * i + 3] = _outcome(gate, v, (1.0, -1.0, 1.0, -1.0), turn)
 
 
-@njit(cache=True)
+@compiled()
 def _one_setting(*numbers: float) -> np.ndarray:
     """Broadcasting would take three times as long as this."""
     a, out = np.array(numbers), np.empty(4)
@@ -202,7 +202,7 @@ def _one_setting(*numbers: float) -> np.ndarray:
     return out
 
 
-@njit(cache=True)
+@compiled()
 def fill_harmonics(angles: np.ndarray, devices: np.ndarray, out: np.ndarray) -> None:
     """`harmonics` for compiled callers: angles [n, 3], devices [n, :] and out [n, 3, 4]."""
     _require_finite(angles.reshape(-1))

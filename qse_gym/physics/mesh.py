@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import require_memory, whole
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 
 
-@njit(cache=True)
+@compiled()
 def mesh_cells(n_modes: int) -> list[int]:
     """The upper mode of each cell, in the order in which light meets them: m(m−1)/2 cells."""
     return [mode for layer in range(n_modes) for mode in range(layer % 2, n_modes - 1, 2)]
@@ -31,7 +31,7 @@ def mesh_unitary(phases: ArrayLike, n_modes: int) -> NDArray[np.complex128]:
     return compose(flat, m).reshape(*phases.shape[:-1], m, m)
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def compose(phases: np.ndarray, m: int) -> np.ndarray:
     """`mesh_unitary` for compiled callers: from phases [B, m(m−1)] to matrices [B, m, m]."""
     cells, out = mesh_cells(m), np.zeros((len(phases), m, m), np.complex128)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics.counts import ENDLESS
 
@@ -85,13 +85,13 @@ class Noise:
         return outcomes
 
 
-@njit(cache=True)
+@compiled()
 def depolarised(chance: Any, rate: float, size: int) -> Any:
     """The chance of one among `size` outcomes, or an array of such chances."""
     return (1 - rate) * chance + rate / size
 
 
-@njit(cache=True)
+@compiled()
 def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: float) -> np.ndarray:
     """[A, 2^n] chances of reading each bitstring from `states[A, 2^n]`."""
     size = states.shape[1]
@@ -114,7 +114,7 @@ def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: fl
     return weights
 
 
-@njit(cache=True)
+@compiled()
 def two_outcomes(p: np.ndarray) -> np.ndarray:
     """[A, 2] chances of success and of failure."""
     weights = np.empty((len(p), 2))

@@ -15,6 +15,7 @@ from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qse_gym.checks import real, require_memory, whole
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 from qse_gym.physics.permanent import permanent
 
@@ -109,7 +110,7 @@ def _ladder(n_modes: int, n_photons: int) -> tuple[np.ndarray, ...]:
     return final, raised, factorials, starts
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def add_distributions(
     unitaries: np.ndarray,
     out: np.ndarray,

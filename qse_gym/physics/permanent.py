@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 
 MAX_SIZE = 34  # Time doubles with each row; this size takes about a minute.
@@ -27,7 +28,7 @@ def permanent(matrices: ArrayLike) -> NDArray[np.complex128]:
     return out[()]
 
 
-@njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
+@compiled(fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
 def _glynn(matrices: np.ndarray, out: np.ndarray) -> None:
     """The first rows' signs are tabulated, one pattern a SIMD lane; the rest follow a Gray code."""
     n = matrices.shape[1]

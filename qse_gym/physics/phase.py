@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 from qse_gym.physics.fisher import mixed_information
 from qse_gym.physics.states import best_twist
@@ -56,7 +56,7 @@ def _along_best_axis(state: np.ndarray) -> np.ndarray:
     return np.abs(state.conj() @ np.linalg.eigh(np.tensordot(axis, spin, 1))[1])
 
 
-@njit(cache=True)
+@compiled()
 def failure_at(offset: float, floor: float, weights: np.ndarray) -> float:
     """floor + Σ weights[k - 1]·sin²(k·offset/2). All terms are positive: it keeps its digits."""
     for k, weight in enumerate(weights, 1):
@@ -65,7 +65,7 @@ def failure_at(offset: float, floor: float, weights: np.ndarray) -> float:
     return min(floor, 1.0)
 
 
-@njit(cache=True)
+@compiled()
 def _failures(offsets: np.ndarray, floor: float, weights: np.ndarray) -> np.ndarray:
     return np.array([failure_at(offset, floor, weights) for offset in offsets])
 

@@ -4,8 +4,8 @@ import math
 from itertools import combinations
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.physics.gates import Circuit, Gate
 
 PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -91,7 +91,7 @@ def quaternions(vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.cos(half), vectors / 2 * np.sinc(half / np.pi)], axis=-1)
 
 
-@njit(cache=True)
+@compiled()
 def rotate(states: np.ndarray, rows: np.ndarray, turns: np.ndarray) -> None:
     """Turn each qubit q of states[rows[i]] by the quaternion turns[i, q], in place."""
     for i, row in enumerate(rows):

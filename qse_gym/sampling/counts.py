@@ -3,25 +3,25 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import uniform
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def run_scale(p: float) -> float:
     """1/log p: multiplies log u to give a geometric count. Finite at p = 0 and p = 1."""
     return 1.0 / min(math.log(max(p, 1e-300)), -1e-30)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def geometric(scale: float, streams: np.ndarray, row: int) -> int:
     """Successes before the first failure, with `scale` from `run_scale`."""
     return int(min(math.log(uniform(streams, row)) * scale, float(ENDLESS)))
 
 
-@njit(cache=True)
+@compiled()
 def poisson(mean: float, streams: np.ndarray, row: int) -> int:
     """A Poisson count: by inversion for a small mean, else Hörmann's transformed rejection."""
     if mean < 10:
@@ -47,7 +47,7 @@ def poisson(mean: float, streams: np.ndarray, row: int) -> int:
                 return count
 
 
-@njit(cache=True)
+@compiled()
 def draw_runs(
     p: np.ndarray,  # [R, K] success probabilities
     rows: np.ndarray,  # [R]

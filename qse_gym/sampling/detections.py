@@ -3,13 +3,13 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.sampling.streams import uniform
 from qse_gym.sampling.tallies import binomial
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def draw_detections(
     waves: np.ndarray,  # [R, K, 1 or 3, m]: probabilities, then their parts with cos η and sin η
     rows: np.ndarray,  # [R]

@@ -5,8 +5,8 @@ or 0) and of `progress[P, 5]`. All three start at zero. Outcome 0 is the success
 """
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.sampling.counts import geometric, poisson, run_scale
 from qse_gym.sampling.streams import uniform
 
@@ -15,7 +15,7 @@ from qse_gym.sampling.streams import uniform
 DONE, SHOTS, FAILED, OPEN, PREVIOUS = COLUMNS = range(5)
 
 
-@njit(cache=True)
+@compiled()
 def _record(
     counts: np.ndarray,
     ends: np.ndarray,
@@ -39,7 +39,7 @@ def _record(
         progress[probe, OPEN] = 0
 
 
-@njit(cache=True)
+@compiled()
 def read_runs(
     counts: np.ndarray,
     ends: np.ndarray,
@@ -56,7 +56,7 @@ def read_runs(
         _record(counts, ends, progress, probe, 0 if outcome else 1, outcome, cap, failures)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _failure(ladder: np.ndarray, u: float) -> int:
     """The failing outcome at quantile `u`, where `ladder` sums their chances from outcome 1."""
     low, high, height = 1, len(ladder) - 1, u * ladder[-1]
@@ -66,7 +66,7 @@ def _failure(ladder: np.ndarray, u: float) -> int:
     return low
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def add_runs(
     counts: np.ndarray,
     ends: np.ndarray,
@@ -111,7 +111,7 @@ def add_runs(
     return np.nonzero(paused)[0]
 
 
-@njit(cache=True)
+@compiled()
 def summary(progress: np.ndarray, k: int, runs: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The shots, the score and the completed share of the runs, each [P / k, k]."""
     shape = len(progress) // k, k

@@ -6,10 +6,11 @@ A stream is one uint64 in an array, advanced in place by SplitMix64.
 import math
 
 import numpy as np
-from numba import njit
+
+from qse_gym.compiled import compiled
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def bits(streams: np.ndarray, row: int) -> np.uint64:
     """64 random bits."""
     z = streams[row] + np.uint64(0x9E3779B97F4A7C15)
@@ -19,13 +20,13 @@ def bits(streams: np.ndarray, row: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def uniform(streams: np.ndarray, row: int) -> float:
     """A number strictly between 0 and 1."""
     return (np.int64(bits(streams, row) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@njit(cache=True)
+@compiled()
 def uniforms(streams: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
     """[len(rows), size] numbers strictly between 0 and 1."""
     out = np.empty((len(rows), size))
@@ -35,7 +36,7 @@ def uniforms(streams: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
     return out
 
 
-@njit(cache=True)
+@compiled()
 def normals(streams: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:
     """[len(rows), size] standard normal numbers (Box-Muller)."""
     out = np.empty((len(rows), size))

@@ -3,12 +3,12 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.sampling.streams import uniform
 
 
-@njit(cache=True)
+@compiled()
 def gamma(shape: float, streams: np.ndarray, row: int) -> float:
     """A gamma variate with `shape` ≥ 1, by Marsaglia and Tsang's method."""
     d = shape - 1 / 3
@@ -22,13 +22,13 @@ def gamma(shape: float, streams: np.ndarray, row: int) -> float:
                 return d * (1 + growth)
 
 
-@njit(cache=True)
+@compiled()
 def beta(a: float, b: float, streams: np.ndarray, row: int) -> float:
     first = gamma(a, streams, row)
     return first / (first + gamma(b, streams, row))
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def binomial(n: int, p: float, streams: np.ndarray, row: int) -> int:
     """How many of n uniform numbers lie below p.
 
@@ -51,7 +51,7 @@ def binomial(n: int, p: float, streams: np.ndarray, row: int) -> int:
     return below + (count if p <= 0.5 else n - count)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def add_tallies(
     tallies: np.ndarray,  # [P, m]; added to
     wanted: np.ndarray,  # [P] shots still to take; counted down
@@ -95,7 +95,7 @@ def add_tallies(
     return np.nonzero(paused)[0]
 
 
-@njit(cache=True)
+@compiled()
 def totals(tallies: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From `tallies[R, K, m]`: the shots, the score and the share of `wanted[R, K]` taken."""
     shots = np.zeros(wanted.shape, np.int64)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.photonic import Faults, Schedule, plate_angles, probe_harmonics
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics import cloner, cloning
@@ -138,7 +138,7 @@ class ClonerTask(PlateTask):
         axes.set(title="The estimate on the true cost", xlabel="φ (degrees)", ylabel="θ (degrees)")
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _scored(counts: np.ndarray, asymmetry: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Measured fidelities [R, K, 2], costs and scores of coincidence counts [R, K, 4]."""
     size, probes, _ = counts.shape

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import ArrayLike
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.photonic import Faults, Schedule, probe_harmonics
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
@@ -157,7 +157,7 @@ def _tolerated(bits: int, abort_above: float) -> int:
     return int(bits * abort_above + 1e-9)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _scored(
     tally: np.ndarray, test_bits: int, abort_above: float, allowed: float
 ) -> tuple[np.ndarray, np.ndarray]:

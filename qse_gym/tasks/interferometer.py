@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.photonic import Schedule
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
@@ -127,7 +127,7 @@ class InterferometerTask(Task):
         return out
 
 
-@njit(cache=True)
+@compiled()
 def _add_outputs(
     probes: np.ndarray, errors: np.ndarray, rows: np.ndarray, m: int, out: np.ndarray, source: tuple
 ) -> None:
@@ -139,7 +139,7 @@ def _add_outputs(
     optics.add_distributions(compose(phases, m), out.reshape(count * k, -1), *source)
 
 
-@njit(cache=True)
+@compiled()
 def _overlap(weights: np.ndarray, root: np.ndarray) -> float:
     total = 0.0
     for j in range(len(root)):
@@ -147,7 +147,7 @@ def _overlap(weights: np.ndarray, root: np.ndarray) -> float:
     return total**2
 
 
-@njit(cache=True)
+@compiled()
 def _scores(counts: np.ndarray, shots: np.ndarray, root: np.ndarray) -> np.ndarray:
     scores = np.empty(shots.shape)
     for i, k in np.ndindex(shots.shape):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import blank_tallies, drawn_runs, tallied
 from qse_gym.physics import states
@@ -135,7 +135,7 @@ class PhaseTask(Task):
         axes.legend(loc="lower center", fontsize="x-small")
 
 
-@njit(cache=True)
+@compiled()
 def _successes(
     phases: np.ndarray, rows: np.ndarray, probes: np.ndarray, floor: float, weights: np.ndarray
 ) -> np.ndarray:

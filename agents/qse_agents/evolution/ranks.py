@@ -3,15 +3,16 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from qse_gym.compiled import compiled
 
 
-@njit(cache=True)
+@compiled()
 def differ(scores: np.ndarray) -> bool:
     return scores.min() < scores.max()
 
 
-@njit(cache=True)
+@compiled()
 def by_rank(scores: np.ndarray, table: np.ndarray) -> np.ndarray:
     """`table[0]` for the best score, and so on down. Ties share the mean of their entries."""
     order, weights, first = np.argsort(-scores), np.empty(len(scores)), 0
@@ -36,7 +37,7 @@ def utilities(scores: np.ndarray) -> np.ndarray:
     return by_rank(scores, table / table.sum() - 1 / size)
 
 
-@njit(cache=True)
+@compiled()
 def normalised(scores: np.ndarray) -> np.ndarray:
     """(C - C̄) / √(C̄·(C̄ + 1)): in units of the standard deviation of one geometric count."""
     mean = scores.mean()

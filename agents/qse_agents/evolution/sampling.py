@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from qse_gym.compiled import compiled
 
 
 def mirrored_normals(rng: np.random.Generator, size: int, d: int) -> np.ndarray:
@@ -12,7 +13,7 @@ def mirrored_normals(rng: np.random.Generator, size: int, d: int) -> np.ndarray:
     return _mirrored(rng.standard_normal((-(-pairs // d), d, min(pairs, d))), pairs)
 
 
-@njit(cache=True)
+@compiled()
 def _mirrored(raw: np.ndarray, pairs: int) -> np.ndarray:
     """The directions of a Gaussian matrix's QR factors are independent of its columns' lengths."""
     blocks, d, width = raw.shape

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
 from qse_gym.tasks.base import Brief
@@ -51,7 +51,7 @@ class AnglesControl(Control):
         )
 
 
-@njit(cache=True)
+@compiled()
 def _propose(rows: np.ndarray, actions: np.ndarray, estimate: np.ndarray) -> np.ndarray:
     probes = np.empty((len(rows), 1, estimate.shape[1]))
     for i, row in enumerate(rows):
@@ -60,7 +60,7 @@ def _propose(rows: np.ndarray, actions: np.ndarray, estimate: np.ndarray) -> np.
     return probes
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _observe(
     rows: np.ndarray,
     score: np.ndarray,

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
@@ -60,12 +60,12 @@ class Control(ABC):
         """Take in the probes' readings and `used[B]` shots; return the [R] changes in level."""
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def clip(value: float, bound: float) -> float:
     return min(max(value, -bound), bound)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def track(
     row: int,
     level: np.ndarray,

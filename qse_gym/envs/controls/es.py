@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
 from qse_gym.errors import InputError
@@ -81,12 +81,12 @@ class ESControl(Control):
         )
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _between(low: float, high: float, action: float) -> float:
     return low * (high / low) ** ((clip(action, 1.0) + 1) / 2)
 
 
-@njit(cache=True)
+@compiled()
 def _propose(
     rows: np.ndarray, actions: np.ndarray, noise: np.ndarray, centre: np.ndarray, width: float
 ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -105,7 +105,7 @@ def _propose(
     return probes, (noise, radii, rates)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _observe(
     rows: np.ndarray,
     score: np.ndarray,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numba import njit
 
 from qse_gym import checks
 from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
 from qse_gym.errors import InputError
@@ -144,7 +144,7 @@ def _edges(coupling_map: Any, n: int) -> list[tuple[int, ...]]:
     return sorted(edges)
 
 
-@njit(cache=True)
+@compiled()
 def _indices(actions: np.ndarray, n_moves: int, n_angles: int) -> bool:
     valid = True
     for i in range(len(actions)):
@@ -153,7 +153,7 @@ def _indices(actions: np.ndarray, n_moves: int, n_angles: int) -> bool:
     return valid
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _merges(grid: np.ndarray, heights: np.ndarray, kind: int, first: int, last: int) -> bool:
     """Whether this very gate is the latest on each of its qubits."""
     top = heights[first] - 1
@@ -161,7 +161,7 @@ def _merges(grid: np.ndarray, heights: np.ndarray, kind: int, first: int, last: 
     return level and grid[top, first, KIND] == kind and grid[top, first, PARTNER] == last
 
 
-@njit(cache=True)
+@compiled()
 def _append(
     grid: np.ndarray, heights: np.ndarray, kind: int, first: int, last: int, angle: float
 ) -> None:
@@ -181,7 +181,7 @@ def _append(
             heights[qubit] -= 1
 
 
-@njit(cache=True)
+@compiled()
 def _build(
     rows: np.ndarray,
     actions: np.ndarray,
@@ -220,7 +220,7 @@ def _build(
         seen[-1] = highest / depth
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _observe(
     rows: np.ndarray,
     score: np.ndarray,

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
 from qse_gym.sampling.streams import bits
@@ -64,7 +64,7 @@ class GuidedControl(Control):
         )
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _propose(
     rows: np.ndarray,
     actions: np.ndarray,
@@ -100,7 +100,7 @@ def _propose(
     return probes
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _observe(
     rows: np.ndarray,
     score: np.ndarray,

@@ -6,27 +6,26 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _IMPORT = re.compile(r"^from (qse_[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def compiled(*signature: Any, **options: Any) -> Callable[[Function], Function]:
+def compiled(signature: Any = None, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`numba.njit` with these arguments, cached on disk wherever Numba can write.
 
     Numba names a cache file after the function, and notices changes only in the function's own
     file. Here the name also holds a digest of all that the file imports from these packages.
     """
 
-    def decorate(function: Function) -> Function:
+    def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_digest(function.__module__)}"
         try:
-            return njit(*signature, cache=True, **options)(function)
+            return njit(signature, cache=True, **options)(function)
         except RuntimeError:  # Neither the install nor the home folder can be written.
-            return njit(*signature, **options)(function)
+            return njit(signature, **options)(function)
 
     return decorate
 

@@ -1,8 +1,8 @@
 """Train a PPO policy from scratch, then compare it with an ES on hidden GHZ states."""
 
 from qse_agents import train
-from qse_agents.cli.console import progress_bar
 from qse_agents.cli.run import compare
+from qse_agents.progress import progress_bar
 from qse_agents.storage import numbered_folder
 
 ENV_ID, STEPS, INSTANCES, SEED = "QSE-GHZ-v0", 800_000, 100, 2027

@@ -12,7 +12,7 @@ import numpy as np
 
 from qse_agents import PolicyAgent, evaluate
 from qse_agents.catalog import OPTIMISERS, POLICIES
-from qse_agents.cli.console import progress_bar
+from qse_agents.progress import progress_bar
 from qse_agents.study.jobs import Job, Store
 from qse_agents.study.runner import run_jobs
 from qse_agents.study.statistics import bootstrap_interval

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qse_agents.agent import Agent as Agent
     from qse_agents.agent import PolicyAgent as PolicyAgent
+    from qse_agents.calibration.ask_tell import Calibration as Calibration
+    from qse_agents.calibration.closed_loop import calibrate as calibrate
     from qse_agents.policies.training import train as train
     from qse_agents.study.launch import run_study as run_study
     from qse_agents.study.results import load_results as load_results
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 _LAZY = {  # So that `qse --help` waits for none of them.
     "Agent": "qse_agents.agent",
+    "Calibration": "qse_agents.calibration.ask_tell",
+    "calibrate": "qse_agents.calibration.closed_loop",
     "Estimate": "qse_agents.tomography.result",
     "PolicyAgent": "qse_agents.agent",
     "Tomography": "qse_agents.tomography.rounds",

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 from qse_gym.errors import InputError, OutputExistsError
 
 PathLike = str | os.PathLike[str]
+LOCK = ".lock"
 _PACKAGES = (
     "qse-gym",
     "numpy",
@@ -84,20 +85,59 @@ def read_record(path: PathLike, kind: str, newest: int) -> dict[str, Any]:
     return parse_record(Path(path).read_bytes(), path, kind, newest)
 
 
-def fresh_folder(path: PathLike) -> Path:
-    """Make the folder `path`, or take it if it is empty."""
-    path = Path(path)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+@contextmanager
+def locked(folder: PathLike) -> Iterator[Path]:
+    """Make `folder`, and keep other runs out of it. The system lifts the lock if this one dies."""
+    with _held(Path(folder) / LOCK, folder, thread_local=True):
+        yield Path(folder)
+
+
+def locked_file(path: Path) -> AbstractContextManager[None]:
+    """Keep other processes from `path`. Any thread may end the block."""
+    return _held(path.with_name(f".{path.name}{LOCK}"), path, thread_local=False)
+
+
+@contextmanager
+def _held(lock_path: Path, guarded: PathLike, thread_local: bool) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(lock_path.resolve(), is_singleton=True, thread_local=thread_local)
+    try:
+        lock_path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another run is writing to {guarded}.") from error
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write there: {error.strerror}", str(guarded)) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_fresh(folder: PathLike) -> None:
+    """Refuse `folder` unless it is new or empty."""
+    path = Path(folder)
+    if path.exists() and (not path.is_dir() or any(p.name != LOCK for p in path.iterdir())):
         raise OutputExistsError(f"{path} already exists. Choose another folder, or remove it.")
-    path.mkdir(parents=True, exist_ok=True)
-    return path
+
+
+@contextmanager
+def fresh_folder(folder: PathLike) -> Iterator[Path]:
+    """Lock the new or empty `folder`. Enter this before the work whose results go there."""
+    require_fresh(folder)  # Before the lock too, which would leave its file in a stranger's folder.
+    with locked(folder) as path:
+        require_fresh(folder)
+        yield path
 
 
 def numbered_folder(path: PathLike) -> Path:
-    """Make the first of `path`, `path-2`, `path-3`, ... that does not exist yet."""
+    """Make the first of `path`, `path-2`, `path-3`, ... that no other run has made."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
     candidate, number = Path(path), 1
-    while candidate.exists():
+    while True:
+        with suppress(FileExistsError):
+            candidate.mkdir()
+            return candidate
         number += 1
         candidate = Path(f"{os.fspath(path)}-{number}")
-    candidate.mkdir(parents=True)
-    return candidate

@@ -6,7 +6,7 @@ from qse_gym.checks import require_memory
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics.counts import CountLaw
 from qse_gym.sampling.counts import draw_runs
-from qse_gym.sampling.runs import COLUMNS, summary
+from qse_gym.sampling.runs import COLUMNS, DONE, FAILED, OPEN, SHOTS, read_runs, summary
 from qse_gym.sampling.tallies import totals
 
 
@@ -30,10 +30,33 @@ class Runs:
         self.ends = np.zeros((count * k, runs), np.int64)
         self.progress = np.zeros((count * k, len(COLUMNS)), np.int64)
 
+    def wanted(self, which: np.ndarray, law: CountLaw, run_length: float, most: int) -> np.ndarray:
+        """Shots to order next for the probes `which`, from a device that takes fixed shots.
+
+        Enough to end the open runs at the rate so far, but at most a tripling. A fresh probe gets
+        a third of what runs of `run_length` shots would cost. No probe passes `most`.
+        """
+        runs = self.shape[2]
+        done, shots, failed, held = self.progress[which][:, [DONE, SHOTS, FAILED, OPEN]].T
+        missing = (runs - done) * law.failures - held
+        per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)
+        guess = np.minimum(missing * per_failure, np.maximum(2 * shots, missing))
+        guess = np.where(shots, guess, np.maximum(guess, runs * run_length / 3))
+        return np.minimum(np.ceil(guess), most - shots).astype(np.int64)
+
+    def read(self, probe: int, outcomes: np.ndarray, law: CountLaw) -> None:
+        """Go on with a probe's runs through a sequence of `outcomes`."""
+        read_runs(self.counts, self.ends, self.progress, probe, outcomes, law.cap, law.failures)
+
     def readings(self, bitstrings: bool) -> Readings:
-        sums = summary(self.progress, self.shape[1], self.shape[2])
+        shots, score, complete = summary(self.progress, self.shape[1], self.shape[2])
         extra = {"outcomes": self.ends.reshape(self.shape)} if bitstrings else None
-        return Readings(self.counts.reshape(self.shape), *sums, extra)
+        return Readings(self.counts.reshape(self.shape), shots, score, complete, extra)
+
+
+def affordable(wanted: np.ndarray, shots_left: int) -> np.ndarray:
+    """What is left of the shots `wanted[K]`, served in order, within a budget."""
+    return np.diff(np.minimum(np.cumsum(wanted), max(shots_left, 0)), prepend=0)
 
 
 def blank_tallies(probes: int, outcomes: int) -> np.ndarray:

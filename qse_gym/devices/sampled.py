@@ -1,5 +1,6 @@
 """Counts from a Qiskit sampler, which runs a fixed number of shots that are all charged."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -10,14 +11,14 @@ from qse_gym.checks import require_memory
 from qse_gym.devices import sampler_circuits as circuits
 from qse_gym.devices.aer import Aer
 from qse_gym.devices.readings import Meter, Readings
-from qse_gym.devices.records import Runs, blank_tallies, tallied
+from qse_gym.devices.records import Runs, affordable, blank_tallies, tallied
 from qse_gym.devices.sampler import Sampler
 from qse_gym.devices.transpiled import Transpiled
 from qse_gym.errors import InputError
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise
-from qse_gym.sampling.runs import DONE, FAILED, OPEN, SHOTS, read_runs
+from qse_gym.sampling.runs import SHOTS
 from qse_gym.sampling.streams import generator
 
 _SHOT_BYTES = 250  # Qiskit's simulators hold each shot as a string.
@@ -80,22 +81,17 @@ class SampledDevice:
         meter: Meter,
     ) -> Readings:
         log = Runs(len(rows), probes.shape[1], runs)
-        arrays, law = (log.counts, log.ends, log.progress), self.law
-        run_lengths = np.repeat([self._run_lengths[row] for row in rows.tolist()], probes.shape[1])
 
         def wanted(which: np.ndarray) -> np.ndarray:
-            """Enough shots to end the open runs at the rate so far, but at most a tripling."""
-            done, shots, failed, held = log.progress[which][:, [DONE, SHOTS, FAILED, OPEN]].T
-            missing = (runs - done) * law.failures - held
-            per_failure = np.minimum((shots + 1) / (failed + 1), law.cap)
-            guess = np.minimum(missing * per_failure, np.maximum(2 * shots, missing))
-            guess = np.where(shots, guess, np.maximum(guess, runs * run_lengths[which] / 3))
-            if self.sampler.equal_shots and guess.any():
-                guess = np.where(guess, np.median(guess[guess > 0]), 0)
-            return np.minimum(np.ceil(guess), max_shots - shots).astype(np.int64)
+            run_length = self._run_lengths[rows[which[0] // probes.shape[1]]]
+            shots = log.wanted(which, self.law, run_length, max_shots)
+            if self.sampler.equal_shots and shots.any():
+                room = max_shots - log.progress[which, SHOTS]
+                shots = np.minimum(np.where(shots, math.ceil(np.median(shots[shots > 0])), 0), room)
+            return shots
 
         def take(probe: int, outcomes: np.ndarray) -> None:
-            read_runs(*arrays, probe, outcomes, law.cap, law.failures)
+            log.read(probe, outcomes, self.law)
 
         executed = self._serve(states, rows, probes, meter, wanted, take)
         readings = log.readings(self.bitstrings)
@@ -140,7 +136,9 @@ class SampledDevice:
             program, hidden = self._setups[row]
             hidden = circuits.state_angles(states[row]) if hidden is None else hidden
             values = np.hstack([np.tile(hidden, (k, 1)), probes[i]])
-            while (shots := _affordable(wanted(i * k + np.arange(k)), meter, row)).any():
+            while (
+                shots := affordable(wanted(i * k + np.arange(k)), meter.budget - meter.used[row])
+            ).any():
                 sent, rng = np.flatnonzero(shots), generator(meter.streams, row)
                 if self.sampler.equal_shots:
                     shots[sent] = shots[sent].min()
@@ -158,8 +156,3 @@ class SampledDevice:
                     meter.used[row] += len(outcomes)
                     take(i * k + j, self.noise.corrupt(outcomes, n, rng))
         return executed
-
-
-def _affordable(wanted: np.ndarray, meter: Meter, row: int) -> np.ndarray:
-    totals = np.minimum(np.cumsum(wanted), max(meter.budget - meter.used[row], 0))
-    return np.diff(totals, prepend=0)

@@ -21,9 +21,13 @@ def task_kind(env_id: str) -> str:
     return _entry(env_id).kind
 
 
+def task_class(env_id: str) -> type[Task]:
+    return resolve_name(f"qse_gym.tasks.{_entry(env_id).task}")
+
+
 def make_task(env_id: str, size: int, keywords: dict[str, Any], others: Iterable[str] = ()) -> Task:
     """The task of `env_id`. A mistyped keyword is matched against its own and `others`."""
-    cls = resolve_name(f"qse_gym.tasks.{_entry(env_id).task}")
+    cls: Any = task_class(env_id)
     checks.require_keywords(keywords, [*checks.options_of(cls), *others])
     return cls(size, **keywords)
 

@@ -42,7 +42,7 @@ class Lab:
 
     @property
     def shots_left(self) -> int:
-        return self.brief.shots - self.shots_used
+        return max(self.brief.shots - self.shots_used, 0)  # A device may round shots up.
 
     def measure(self, angles: ArrayLike, runs: int = 1, max_shots: int | None = None) -> Readings:
         """Take `runs` counts at each of `angles[K, d]`, in order, as K steps of the env would.

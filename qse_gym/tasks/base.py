@@ -17,6 +17,8 @@ from qse_gym.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from qse_gym.devices.readers import Reader
+
 SMOOTHED_RUNS = 32  # A running mean over this many geometric runs is known to about 18%.
 
 
@@ -67,6 +69,15 @@ class Task(ABC):
     ) -> Readings:
         """Like `measure`, but with `shots[R, K]` fixed shots, whose outcomes are tallied."""
         raise InputError(f"A {self.brief.kind} task has no fixed-shot measurement; use measure().")
+
+    def reader(self, rng: np.random.Generator) -> Reader:
+        """How to measure this task on a real apparatus. It holds nothing hidden."""
+        raise InputError(f"A {self.brief.kind} task runs only in simulation.")
+
+    @classmethod
+    def with_budget(cls, shots: int, keywords: dict[str, Any]) -> dict[str, Any]:
+        """`keywords`, with those added that give an episode a budget of at most `shots`."""
+        return keywords | {"shots": shots}
 
     @abstractmethod
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:

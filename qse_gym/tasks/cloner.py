@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qse_gym import checks
 from qse_gym.compiled import compiled
-from qse_gym.devices.photonic import Faults, Schedule, plate_angles, probe_harmonics
+from qse_gym.devices.outcomes import Detections
+from qse_gym.devices.photonic import (
+    Faults,
+    Schedule,
+    plate_angles,
+    probe_harmonics,
+    with_evaluations,
+)
+from qse_gym.devices.readers import EvaluationReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics import cloner, cloning
 from qse_gym.tasks.base import Brief, Task
@@ -19,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 START_DEG = (40.0, 25.0, 22.5)
+PAIRS = 300  # In an evaluation, by default.
+COINCIDENCES = Detections(("par-par", "par-perp", "perp-par", "perp-perp"))
 COST_FLOOR = 0.01  # At one lucky η the measured cost can be near 0; this bounds the score.
 
 # From the four coincidence counts to what is shown.
@@ -79,7 +89,7 @@ class ClonerTask(PlateTask):
         *,
         n_angles: int = 2,
         evaluations: int | None = None,
-        pairs_per_evaluation: int = 300,
+        pairs_per_evaluation: int = PAIRS,
         runs_per_step: int = 1,
         measurement: str = "runs",
         asymmetry: float = 0.0,
@@ -118,7 +128,16 @@ class ClonerTask(PlateTask):
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
         waves = probe_harmonics(probes, self.targets, rows)
-        counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
+        return self._readings(*self.model.schedule.tally(waves, rows, runs, max_shots, meter))
+
+    def reader(self, rng: np.random.Generator) -> EvaluationReader:
+        return EvaluationReader(COINCIDENCES, self.model.schedule.trials, self._readings)
+
+    @classmethod
+    def with_budget(cls, shots: int, keywords: dict[str, Any]) -> dict[str, Any]:
+        return with_evaluations(shots, keywords.get("pairs_per_evaluation", PAIRS), keywords)
+
+    def _readings(self, counts: np.ndarray, shots: np.ndarray, complete: np.ndarray) -> Readings:
         fidelities, cost, score = _scored(counts, self.model.asymmetry)
         extra = {"measured_fidelities": fidelities, "measured_cost": cost}
         return Readings(counts @ self._shown, shots, score, complete, extra)

@@ -11,7 +11,9 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.compiled import compiled
-from qse_gym.devices.photonic import Schedule
+from qse_gym.devices.outcomes import Detections
+from qse_gym.devices.photonic import Schedule, with_evaluations
+from qse_gym.devices.readers import EvaluationReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
 from qse_gym.physics import optics
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_MODES = 64
+SAMPLES = 500  # In an evaluation, by default.
 Target = Sequence[int] | Mapping[tuple[int, ...] | str, float] | None
 
 
@@ -60,7 +63,7 @@ class InterferometerTask(Task):
         spread: float = 0.4,
         visibility: float = 1.0,
         evaluations: int = 200,
-        samples_per_evaluation: int = 500,
+        samples_per_evaluation: int = SAMPLES,
         runs_per_step: int = 1,
     ) -> None:
         self.n_modes = m = checks.whole("n_modes", n_modes, 2, MAX_MODES)
@@ -99,7 +102,17 @@ class InterferometerTask(Task):
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
         waves = self._outputs(rows, probes)
-        counts, shots, complete = self.model.schedule.tally(waves, rows, runs, max_shots, meter)
+        return self._readings(*self.model.schedule.tally(waves, rows, runs, max_shots, meter))
+
+    def reader(self, rng: np.random.Generator) -> EvaluationReader:
+        names = [",".join(map(str, pattern)) for pattern in self.model.patterns.tolist()]
+        return EvaluationReader(Detections(names), self.model.schedule.trials, self._readings)
+
+    @classmethod
+    def with_budget(cls, shots: int, keywords: dict[str, Any]) -> dict[str, Any]:
+        return with_evaluations(shots, keywords.get("samples_per_evaluation", SAMPLES), keywords)
+
+    def _readings(self, counts: np.ndarray, shots: np.ndarray, complete: np.ndarray) -> Readings:
         return Readings(counts, shots, _scores(counts, shots, self._root), complete)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.compiled import compiled
+from qse_gym.devices.outcomes import Bitstrings
+from qse_gym.devices.readers import RunReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import blank_tallies, drawn_runs, tallied
 from qse_gym.physics import states
@@ -115,6 +117,9 @@ class PhaseTask(Task):
         how = 0.0, ENDLESS, meter.budget, meter.used, meter.streams
         add_tallies(tallies, shots.flatten(), weights, np.arange(shots.size), owners, *how)
         return tallied(tallies, shots)
+
+    def reader(self, rng: np.random.Generator) -> RunReader:
+        return RunReader(Bitstrings(self.model.n_qubits, binary=True), self.model.count_law, rng)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         miss, period = angles[:, 0] - self.phases[rows], self.probe.period

@@ -11,6 +11,8 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.backends.simulator import Simulator
 from qse_gym.circuits.targets import read_target
+from qse_gym.devices.outcomes import Bitstrings
+from qse_gym.devices.readers import RunReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.state import make_device
 from qse_gym.devices.state_model import StateModel, compiled_ansatz
@@ -118,6 +120,10 @@ class StateTask(Task):
         self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
     ) -> Readings:
         return self.device.sample(self.targets, rows, probes, shots, meter)
+
+    def reader(self, rng: np.random.Generator) -> RunReader:
+        outcomes = Bitstrings(self.model.n_qubits, binary=self.model.readout == "counts")
+        return RunReader(outcomes, self.model.count_law, rng)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         # The weight on the other outcomes keeps its digits where 1 - p would lose them.

@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
+from qse_agents.calibration.optical_table import OpticalTable, parse_counts
 from qse_agents.cli import main
-from qse_agents.estimators.cloner_table import OpticalTable, parse_counts
 from qse_gym.physics import cloner, cloning
 
 DEVICE = cloner.IDEAL + np.array([6, -4] + [0] * 12)
@@ -55,7 +55,7 @@ def test_typos_are_asked_again_or_undone_and_a_log_resumes(converse, tmp_path):
     _, out, _ = converse([measured] * 9, "--log", "my log.json", "--evaluations", "6")
     assert "with 2 evaluations" in out and "poorly" not in out
     record = json.loads((tmp_path / "my log.json").read_text())
-    assert len(record["evaluations"]) == 6 and record["settings"]["asymmetry"] == 0.2
+    assert len(record["entries"]) == 6 and record["experiment"]["asymmetry"] == 0.2
     code, _, err = converse([], "--log", "my log.json", "--angles", "3")
     assert code == 2 and "begun with n_angles=2" in err
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from qse_agents import Tomography, evaluate, load_results, train
-from qse_agents.estimators.cloner_table import OpticalTable
+from qse_agents.calibration.optical_table import OpticalTable
 from qse_agents.policies import checkpoint
 
 RELEASES = sorted((Path(__file__).parents[1] / "data" / "stored").iterdir())
@@ -64,5 +64,5 @@ def test_another_format_version_is_named(stored, version, cause):
 def test_an_optical_table_resumes(stored):
     written = json.loads((stored / "table.json").read_text())["evaluations"]
     table = OpticalTable(stored / "table.json")
-    assert table.evaluations == written
+    assert [each.counts for each in table.evaluations] == [each["counts"] for each in written]
     assert table.undo() == [40, 20]

@@ -11,8 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from qse_agents.storage import locked
 from qse_agents.study.jobs import Job, Store
-from qse_agents.study.runner import locked, run_jobs
+from qse_agents.study.runner import run_jobs
 
 HERE = Path(__file__).parent
 RUN = """
@@ -99,7 +100,7 @@ def test_a_full_disk_is_named_and_keeps_earlier_results(sample, store, monkeypat
 
 
 def test_two_runs_cannot_share_a_store(store):
-    with locked(store):
+    with locked(store.root):
         second = subprocess.run(
             [sys.executable, "-c", RUN, store.root], cwd=HERE, capture_output=True, text=True
         )

@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from qse_agents.estimators.cloner_fit import ClonerFit
-from qse_agents.storage import PathLike, read_record, write_record
-from qse_gym import checks
-from qse_gym.errors import InputError
+import numpy as np
 
-_KIND, _FORMAT = "table", 1
+from qse_agents.calibration.log import Measurement, MeasurementLog, read_log
+from qse_agents.calibration.recorder import record
+from qse_agents.estimators.cloner_fit import ClonerFit
+from qse_agents.storage import PathLike
+from qse_gym import checks
+from qse_gym.devices.apparatus import Order
+from qse_gym.errors import InputError
+from qse_gym.tasks.cloner import COINCIDENCES
+
+_DEFAULTS: dict[str, Any] = {"n_angles": 2, "asymmetry": 0.0, "reach_deg": 30.0, "seed": 0}
 
 
 def parse_counts(line: str) -> list[int]:
@@ -22,28 +28,24 @@ def parse_counts(line: str) -> list[int]:
 
 
 class OpticalTable:
-    """A `ClonerFit` whose evaluations are saved to `log` as they come. An existing log is resumed.
+    """A `ClonerFit` whose apparatus is a person. An existing `log` is resumed.
 
-    `settings` are keywords of `ClonerFit`. Those of a resumed log need not be repeated.
+    `settings` are keywords of `ClonerFit`. Those of a resumed log need not be repeated. Each round
+    counts for the same time, so the pairs that it takes are not known, and are logged as 0 shots.
     """
 
     def __init__(self, log: PathLike, **settings: Any) -> None:
-        self.log = Path(log)
-        defaults = {"n_angles": 2, "asymmetry": 0.0, "reach_deg": 30.0, "seed": 0}
-        self.settings: dict[str, Any] = defaults | settings
-        self.evaluations: list[dict[str, list[float]]] = []
-        if self.log.exists():
-            record = read_record(self.log, _KIND, _FORMAT)
-            try:
-                self.settings, self.evaluations = record["settings"], record["evaluations"]
-                self._replay()
-            except (KeyError, TypeError, ValueError) as error:
-                raise InputError(f"{log} is damaged: {error!r}.") from error
-            for key, value in settings.items():
-                if value != (stored := self.settings.get(key)):
-                    raise InputError(f"{log} was begun with {key}={stored}, not {value}.")
-        else:
+        begun = read_log(log).experiment if Path(log).exists() else {}
+        self.settings = {key: begun.get(key, _DEFAULTS[key]) for key in _DEFAULTS} | settings
+        self.log = MeasurementLog(log, {"route": "table", **self.settings})
+        try:
             self._replay()
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{log} is damaged: {error}") from error
+
+    @property
+    def evaluations(self) -> list[Measurement]:
+        return list(self.log.measurements.values())
 
     def ask(self) -> list[float]:
         """The next angles, to a tenth of a degree."""
@@ -51,27 +53,24 @@ class OpticalTable:
 
     def tell(self, angles_deg: Sequence[float], counts: Sequence[int]) -> None:
         """Add the counts par-par, par-perp, perp-par and perp-perp measured at `angles_deg`."""
+        order = Order(len(self.evaluations), np.radians(angles_deg), 0)
+        record(self.log, COINCIDENCES, {order.id: order}, {order.id: counts})
         self.fit.tell(angles_deg, counts)
-        told = {"angles_deg": list(map(float, angles_deg)), "counts": list(map(float, counts))}
-        self.evaluations.append(told)
-        self.save()
 
     def undo(self) -> list[float]:
         """Drop the last evaluation, and return its angles."""
         if not self.evaluations:
             raise InputError("There is nothing to undo.")
-        angles = self.evaluations.pop()["angles_deg"]
+        dropped = self.log.drop_last()
         self._replay()
-        self.save()
-        return angles
-
-    def save(self) -> None:
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        content = {"settings": self.settings, "evaluations": self.evaluations}
-        write_record(self.log, _KIND, _FORMAT, content)
+        return _degrees(dropped)
 
     def _replay(self) -> None:
-        self.settings["seed"] = checks.whole("seed", self.settings["seed"], 0)
+        checks.whole("seed", self.settings["seed"], 0)
         self.fit = ClonerFit(**self.settings)
         for evaluation in self.evaluations:
-            self.fit.tell(**evaluation)
+            self.fit.tell(_degrees(evaluation), COINCIDENCES.tallies(evaluation.counts))
+
+
+def _degrees(evaluation: Measurement) -> list[float]:
+    return np.degrees(evaluation.setting).round(9).tolist()

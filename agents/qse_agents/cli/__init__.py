@@ -3,10 +3,13 @@
 import sys
 import traceback
 from importlib import import_module
+from pkgutil import iter_modules
 
 import typer
 
-COMMANDS = ("list", "run", "train", "evaluate", "estimate", "study", "report", "kernel", "table")
+COMMANDS = tuple(
+    name for _, name, _ in iter_modules(__path__) if name[0] != "_" and name != "console"
+)
 
 
 def make_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
@@ -35,7 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         if not _is_refusal(error):
             raise
-        print(f"Error: {str(error) or type(error).__name__}", file=sys.stderr)
+        notes = getattr(error, "__notes__", ())  # Such as where the counts so far are.
+        print(*notes, f"Error: {str(error) or type(error).__name__}", sep="\n", file=sys.stderr)
         sys.exit(2)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qse_agents.cli.console import AsJson, parse_pairs, print_table, progress_bar
+from qse_agents.cli.console import AsJson, parse_pairs, print_table
+from qse_agents.progress import progress_bar
 
 if TYPE_CHECKING:
     from qse_agents.tomography.result import Estimate
@@ -59,12 +60,12 @@ def command(
     if out and log and log.resolve().is_relative_to(out.resolve()):
         raise InputError("Keep --log outside --out, which must be empty.")
     if out:
-        storage.fresh_folder(out)  # Refused before any shot is spent.
+        storage.require_fresh(out)  # Refused before any shot is spent.
     if file.suffix.lower() != ".json":
         try:
             with progress_bar("measuring", ROUNDS) as advance:
                 result = estimate(file, **given, progress=lambda _: advance(1))
-        except (KeyboardInterrupt, OSError, ValueError) as error:
+        except KeyboardInterrupt as error:
             for note in getattr(error, "__notes__", ()):  # Where the counts so far are.
                 print(note, file=sys.stderr)
             raise

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from qse_agents.cli.console import AsJson, print_table, progress_bar
+from qse_agents.cli.console import AsJson, print_table
+from qse_agents.progress import progress_bar
 
 Text = str | None
 Columns = list[str] | None
@@ -79,7 +80,8 @@ def command(
     print(*report.describe(data), sep="\n", file=log, flush=True)
     compare.check(data, settings)
     if out:
-        storage.fresh_folder(out)
+        storage.require_fresh(out)
+        out.mkdir(parents=True, exist_ok=True)
     # Whatever a user's optimiser prints stays out of the results.
     with redirect_stdout(sys.stderr), progress_bar("Folds", folds) as advance:
         result = {"source": source, **compare.compare(data, settings, lambda: advance(1))}

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from qse_agents.cli.console import AsJson, Options, Settings, parse_pairs, print_table, progress_bar
+from qse_agents.cli.console import AsJson, Options, Settings, parse_pairs, print_table
+from qse_agents.progress import progress_bar
 
 Seeds = Annotated[int, typer.Option(help="How many hidden instances.")]
 Seed = Annotated[int, typer.Option(help="Picks the instances; the same for every agent.")]

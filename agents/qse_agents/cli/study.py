@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qse_agents.cli import report
-from qse_agents.cli.console import progress_bar
+from qse_agents.progress import progress_bar
 
 
 def command(

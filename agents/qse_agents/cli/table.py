@@ -5,13 +5,14 @@ from __future__ import annotations
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
-    from qse_agents.estimators.cloner_table import OpticalTable
+    from qse_agents.calibration.optical_table import OpticalTable
 
 _POOR_FIT = 3.0  # Reduced χ².
 _INSTRUCTIONS = (
@@ -38,8 +39,8 @@ def command(
     ] = None,
 ) -> None:
     """Train a real cloner: type in four counts, get the next angles."""
+    from qse_agents.calibration.optical_table import OpticalTable
     from qse_agents.estimators.cloner_fit import ClonerFit
-    from qse_agents.estimators.cloner_table import OpticalTable
     from qse_agents.storage import numbered_folder
     from qse_gym.checks import whole
 
@@ -48,14 +49,14 @@ def command(
     ClonerFit(**settings)  # Refuse bad options before a folder is made.
     wanted = None if evaluations is None else whole("evaluations", evaluations)
     table = OpticalTable(log or numbered_folder(Path("runs", "table")) / "log.json", **settings)
-    table.save()  # A log that cannot be written fails before anything is measured.
-    print(f"Log: {table.log}, with {len(table.evaluations)} evaluations.\n{_INSTRUCTIONS}")
-    _converse(table, wanted or {2: 13, 3: 20}[table.settings["n_angles"]])
+    print(f"Log: {table.log.path}, with {len(table.evaluations)} evaluations.\n{_INSTRUCTIONS}")
+    with closing(table.log), table.log.rescued():
+        _converse(table, wanted or {2: 13, 3: 20}[table.settings["n_angles"]])
     _summarise(table)
 
 
 def _converse(table: OpticalTable, wanted: int) -> None:
-    from qse_agents.estimators.cloner_table import parse_counts
+    from qse_agents.calibration.optical_table import parse_counts
 
     angles = table.ask()
     while len(table.evaluations) < wanted:
@@ -77,7 +78,7 @@ def _converse(table: OpticalTable, wanted: int) -> None:
 
 
 def _summarise(table: OpticalTable) -> None:
-    if not any(any(evaluation["counts"]) for evaluation in table.evaluations):
+    if not any(any(evaluation.counts) for evaluation in table.evaluations):
         print("\nNo coincidences so far, so there is no estimate.")
         return
     fit, best = table.fit, table.fit.best()
@@ -90,7 +91,7 @@ def _summarise(table: OpticalTable) -> None:
             "counts in the log, their order, and the zero and direction of each wave plate."
         )
     more = len(table.evaluations) + 5
-    print(f"To go on: qse table --log {shlex.quote(str(table.log))} --evaluations {more}")
+    print(f"To go on: qse table --log {shlex.quote(str(table.log.path))} --evaluations {more}")
 
 
 def _named(angles: Sequence[float]) -> str:

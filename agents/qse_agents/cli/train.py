@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from qse_agents.cli.console import Options, Settings, parse_pairs, progress_bar
+from qse_agents.cli.console import Options, Settings, parse_pairs
+from qse_agents.progress import progress_bar
 
 
 def command(

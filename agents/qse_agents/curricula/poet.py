@@ -26,9 +26,9 @@ from qse_agents.policies.stored import (
     split_keywords,
 )
 from qse_agents.policies.training import train
-from qse_agents.storage import PathLike, atomic, fresh_folder, read_record, write_record
+from qse_agents.storage import PathLike, atomic, fresh_folder, locked, read_record, write_record
 from qse_agents.study.jobs import Job, Store
-from qse_agents.study.runner import locked, run_jobs
+from qse_agents.study.runner import run_jobs
 from qse_agents.trials import evaluate
 from qse_gym import checks
 from qse_gym.errors import InputError, InputTypeError
@@ -85,7 +85,7 @@ class Poet:
         command = training_command(algorithm, recipe.env_id, keywords, options, *words)
         log = {"curriculum": "poet", "options": own, "recipe": plain, "command": command}
         _claim(out := Path(out), log)
-        with locked(store := Store(out)):
+        with locked((store := Store(out)).root):
             search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
             winner = store.folder(search.run()) / "policy"
             write_record(out / LOG, "curriculum", 1, log | {"generations": search.history})
@@ -102,7 +102,8 @@ def _claim(out: Path, log: dict[str, Any]) -> None:
     """Take `out` for a new run, or check that it holds the unfinished same one."""
     require_no_policy(out)
     if not (out / LOG).exists():
-        write_record(fresh_folder(out) / LOG, "curriculum", 1, log)
+        with fresh_folder(out):
+            write_record(out / LOG, "curriculum", 1, log)
     found = read_record(out / LOG, "curriculum", 1)
     if any(found.get(key) != log[key] for key in ("options", "recipe")):
         raise another_run(out, found.get("command"))

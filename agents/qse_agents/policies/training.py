@@ -25,7 +25,7 @@ from qse_agents.policies.stored import (
     save_policy,
 )
 from qse_agents.policies.training_env import TrainingEnv
-from qse_agents.storage import PathLike, fresh_folder
+from qse_agents.storage import PathLike, require_fresh
 from qse_agents.threads import one_thread
 from qse_gym import checks
 from qse_gym.errors import InputError
@@ -152,7 +152,8 @@ class _Run(BaseCallback):
         if (out / checkpoint.CHECKPOINT).exists():
             checkpoint.restore(out, self.network, learner.policy.optimizer)
         else:
-            fresh_folder(out)
+            require_fresh(out)
+            out.mkdir(parents=True, exist_ok=True)
         learner.num_timesteps = done = self.before["steps_done"]
         self._checkpoint()
         formats = (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qse_agents.storage import atomic, fresh_folder, write_record
+from qse_agents.storage import atomic, require_fresh, write_record
 from qse_agents.study.cloner_paper import Training, train_and_test
 from qse_agents.study.report import cloner_figures
 from qse_agents.study.statistics import bootstrap_interval
@@ -49,7 +49,9 @@ class Untrained:
 def run(config: dict, out: Path) -> None:
     """Print the tables, and write report.md, results.json, figure2.png and figure3.png to `out`."""
     config = _checked(config)
-    out, seeds = fresh_folder(out), episode_seeds(config["seed"], config["seeds"])
+    require_fresh(out)
+    out.mkdir(parents=True, exist_ok=True)
+    seeds = episode_seeds(config["seed"], config["seeds"])
     trainings = {
         d: [train_and_test(seed, d, evaluations, **config["device"]) for seed in seeds]
         for d, evaluations in _EVALUATIONS.items()

@@ -5,12 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qse_agents.storage import PathLike, read_record, write_record
+from qse_agents.storage import PathLike, locked, read_record, write_record
 from qse_agents.study.design import read_config
 from qse_agents.study.jobs import Store, digest
 from qse_agents.study.plan import StudyPlan, make_plan
 from qse_agents.study.results import MANIFEST
-from qse_agents.study.runner import Tally, locked, run_jobs
+from qse_agents.study.runner import Tally, run_jobs
 from qse_gym.errors import OutputExistsError
 
 
@@ -34,9 +34,9 @@ def run_study(
         "runs": study.runs,
         "jobs": {job.id: job.label for job in study.jobs},
     }
-    with locked(store := Store(out)):
+    with locked(out):
         write_record(out / MANIFEST, "study", 1, {"checksum": digest(content), "study": content})
-        return run_jobs(study.jobs, store, workers=workers, ray=ray, progress=progress)
+        return run_jobs(study.jobs, Store(out), workers=workers, ray=ray, progress=progress)
 
 
 def _require_own_folder(out: Path, name: str) -> None:

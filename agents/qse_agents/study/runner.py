@@ -2,14 +2,13 @@
 
 import errno
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
-from filelock import FileLock, Timeout
-
+from qse_agents.storage import locked
 from qse_agents.study.jobs import ERROR_LOG, Job, Store
 from qse_agents.study.pools import LocalPool, Pool, RayPool
 from qse_gym import checks
@@ -39,21 +38,6 @@ def with_needs(jobs: Iterable[Job]) -> list[Job]:
     return list(found.values())
 
 
-@contextmanager
-def locked(store: Store) -> Iterator[None]:
-    """Keep other processes out of the store. The system lifts the lock if this one dies."""
-    store.root.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(store.root / ".lock", is_singleton=True)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another run is writing to {store.root}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def run_jobs(
     jobs: Iterable[Job],
     store: Store,
@@ -73,7 +57,7 @@ def run_jobs(
         if ray:
             raise InputError("Give workers or a Ray address, not both.")
     tally, advance = Tally(), progress or (lambda count: None)
-    with locked(store):
+    with locked(store.root):
         missing = {job.id: job for job in with_needs(jobs) if not _is_done(job, store, tally)}
         advance(len(tally.kept))
         if missing:

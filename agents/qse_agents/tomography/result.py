@@ -102,12 +102,14 @@ class Estimate:
 
     def save(self, folder: storage.PathLike) -> None:
         """Write the record, log, amplitudes, circuit and picture to a new or empty folder."""
-        folder = storage.fresh_folder(folder)
-        storage.write_record(folder / "log.json", LOG, LOG_VERSION, self.log)
-        storage.write_record(folder / "estimate.json", "estimate", FORMAT_VERSION, self.record())
-        with storage.atomic(folder / "state.npy") as scratch:
-            np.save(scratch, self.state)
-        with storage.atomic(folder / "circuit.qasm") as scratch:
-            scratch.write_text(self.qasm + "\n", "utf-8")
-        with storage.atomic(folder / "state.png") as scratch:
-            self.figure().savefig(scratch, dpi=150)
+        with storage.fresh_folder(folder) as folder:
+            storage.write_record(folder / "log.json", LOG, LOG_VERSION, self.log)
+            storage.write_record(
+                folder / "estimate.json", "estimate", FORMAT_VERSION, self.record()
+            )
+            with storage.atomic(folder / "state.npy") as scratch:
+                np.save(scratch, self.state)
+            with storage.atomic(folder / "circuit.qasm") as scratch:
+                scratch.write_text(self.qasm + "\n", "utf-8")
+            with storage.atomic(folder / "state.png") as scratch:
+                self.figure().savefig(scratch, dpi=150)

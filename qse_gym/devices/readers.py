@@ -1,0 +1,101 @@
+"""A task's readings from an apparatus that only takes a fixed number of shots at a setting."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from qse_gym.checks import require_memory
+from qse_gym.devices.outcomes import Bitstrings, Detections, Outcomes
+from qse_gym.devices.readings import Readings
+from qse_gym.devices.records import Runs, affordable, tallied
+from qse_gym.errors import InputError
+from qse_gym.physics.counts import CountLaw
+
+
+class Source(Protocol):
+    """A metered apparatus."""
+
+    @property
+    def shots_left(self) -> int: ...
+
+    def take(self, settings: np.ndarray, shots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tallies [K, m] and the shots charged [K]. A setting with 0 shots is left out."""
+
+
+class Reader(Protocol):
+    """`Task.measure` and `Task.sample` for one episode on a `Source`. The leading axis is [K]."""
+
+    @property
+    def outcomes(self) -> Outcomes: ...
+
+    def measure(self, source: Source, probes: np.ndarray, runs: int, most: int) -> Readings: ...
+
+    def sample(self, source: Source, probes: np.ndarray, shots: np.ndarray) -> Readings: ...
+
+
+class RunReader:
+    """Runs of successes, from further fixed shots for as long as a probe's runs are open.
+
+    Independent shots are equally likely in any order, so a shuffle of their tallies is a sequence
+    of shots, and its runs follow the count law exactly. The score also counts the shots that came
+    after a probe's last run, so that none is wasted.
+    """
+
+    def __init__(self, outcomes: Bitstrings, law: CountLaw, rng: np.random.Generator) -> None:
+        if law.name == "poisson":
+            raise InputError("No sequence of shots gives count_law='poisson', so no apparatus can.")
+        self.outcomes, self.law, self.rng = outcomes, law, rng
+        self._run_length = 0.0  # Shots a run at the cheapest probe of the last call.
+
+    def measure(self, source: Source, probes: np.ndarray, runs: int, most: int) -> Readings:
+        record, every = Runs(1, len(probes), runs), np.arange(len(probes))
+        executed, successes = np.zeros((2, len(probes)), np.int64)
+        while True:
+            wanted = record.wanted(every, self.law, self._run_length, most)
+            if not (shots := affordable(wanted, source.shots_left)).any():
+                break
+            tallies, charged = source.take(probes, shots)
+            executed, successes = executed + charged, successes + tallies[:, 0]
+            for probe in np.flatnonzero(charged).tolist():
+                record.read(probe, self._sequence(tallies[probe]), self.law)
+        readings = record.readings(not self.outcomes.binary).at(0)
+        self._run_length = 2 * executed.mean() / runs
+        extra = (readings.extra or {}) | {"surplus": executed - readings.shots}
+        score = successes / np.maximum(executed - successes, 1)
+        return readings._replace(shots=executed, score=score, extra=extra)
+
+    def sample(self, source: Source, probes: np.ndarray, shots: np.ndarray) -> Readings:
+        tallies, _ = source.take(probes, affordable(shots, source.shots_left))
+        return tallied(tallies, shots[None]).at(0)
+
+    def _sequence(self, tallies: np.ndarray) -> np.ndarray:
+        require_memory(16 * tallies.sum(), f"Reading runs from {tallies.sum():,} shots")
+        return self.rng.permutation(np.repeat(np.arange(len(tallies)), tallies))
+
+
+class EvaluationReader:
+    """A photonic task's evaluations, each one order of `trials` photon pairs or samples.
+
+    `scored(tallies[1, K, m], shots[1, K], complete[1, K])` is the task's own.
+    """
+
+    def __init__(
+        self,
+        outcomes: Detections,
+        trials: int,
+        scored: Callable[[np.ndarray, np.ndarray, np.ndarray], Readings],
+    ) -> None:
+        self.outcomes, self.trials, self.scored = outcomes, trials, scored
+
+    def measure(self, source: Source, probes: np.ndarray, runs: int, most: int) -> Readings:
+        asked = self.trials * runs
+        shots = affordable(np.full(len(probes), min(asked, most)), source.shots_left)
+        evaluations = -(-shots.max() // self.trials)
+        each = np.clip(shots[:, None] - self.trials * np.arange(evaluations), 0, self.trials)
+        tallies, _ = source.take(probes.repeat(evaluations, axis=0), each.ravel())
+        pooled = tallies.reshape(1, len(probes), evaluations, -1).sum(axis=2)
+        return self.scored(pooled, shots[None], shots[None] / asked).at(0)
+
+    def sample(self, source: Source, probes: np.ndarray, shots: np.ndarray) -> Readings:
+        raise InputError("A photonic task has no fixed-shot measurement; use measure().")

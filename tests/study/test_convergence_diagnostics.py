@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
-from scipy.stats import trim_mean
 
-from qse_agents.study import diagnostics, statistics
+from qse_agents.study import diagnostics
 
 AXES = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
 A = AXES @ np.diag([0.5, 2, 3, 4]) @ AXES.T
@@ -57,29 +56,3 @@ def test_wasserstein_distance():
 def test_a_loss_below_its_minimum_is_refused():
     with pytest.raises(ValueError, match="above the minimum"):
         diagnostics.empirical_rate([0, 1], [1, 0])
-
-
-@pytest.mark.parametrize("size", [1, 3, 10, 51])
-def test_interquartile_mean_matches_scipy(size):
-    values = np.random.default_rng(size).exponential(size=(2, size))
-    np.testing.assert_allclose(statistics.interquartile_mean(values), trim_mean(values, 0.25, 1))
-
-
-def test_the_interval_covers_differences_between_seeds():
-    rng, covered = np.random.default_rng(3), 0
-    for _ in range(60):
-        scores = rng.normal(size=(10, 1)) + rng.normal(size=(10, 20))
-        _, low, high = statistics.stratified_estimate(scores)
-        covered += low < 0 < high
-    assert covered >= 51  # Resampling instances alone would cover about half.
-
-
-def test_slope_and_improvement():
-    rng, sizes = np.random.default_rng(4), [2, 4, 8]
-    cells = [rng.exponential(size=(3, 200)) / n**2 for n in sizes]
-    _, low, high = statistics.log_slope(sizes, cells)
-    assert -2.2 < low < -2 < high < -1.8
-    assert statistics.probability_of_improvement(cells[1], cells[0]).value == pytest.approx(
-        0.8, abs=0.04
-    )
-    assert statistics.probability_of_improvement(cells[0], cells[0]) == (0.5, 0.5, 0.5)

@@ -1,43 +1,74 @@
-"""Statistics over arrays of scores."""
+"""Statistics over arrays of scores. Every interval is at 95%, and the same on every call."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+
+Statistic = Callable[..., np.ndarray]  # statistic(values, axis=-1)
+CONFIDENCE = 0.95
+_BLOCK = 2**20  # Resampled values in memory at once.
+
+
+class PointEstimate(NamedTuple):
+    """A value and its interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, value: Any, draws: np.ndarray) -> "PointEstimate":
+        """`value`, with the central interval of its bootstrap `draws`."""
+        ends = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        return cls(float(value), *ends.tolist())
+
+
+def bootstrap_draws(
+    values: ArrayLike, statistic: Statistic = np.median, resamples: int = 2000
+) -> np.ndarray:
+    """The statistic of `values[..., instances]` on each resample, as [..., resamples].
+
+    All rows get the same resamples, so agents that met the same instances stay paired.
+    """
+    values = np.asarray(values, float)
+    if values.shape[-1] == 1:  # SciPy needs two.
+        values = values.repeat(2, axis=-1)
+    return stats.bootstrap(
+        [values],
+        statistic,
+        n_resamples=resamples,
+        batch=max(1, _BLOCK // values.size),
+        axis=-1,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    ).bootstrap_distribution
 
 
 def bootstrap_interval(
-    values: np.ndarray, statistic: Callable[..., np.ndarray] = np.median, resamples: int = 2000
+    values: ArrayLike, statistic: Statistic = np.median, resamples: int = 2000
 ) -> tuple[float, float]:
-    """The 95% percentile-bootstrap interval of `statistic(values, axis=-1)` over instances."""
-    rng = np.random.default_rng(0)
-    block = max(1, 2**20 // len(values))
-    draws = [
-        statistic(rng.choice(values, (min(block, resamples - done), len(values))), axis=-1)
-        for done in range(0, resamples, block)
-    ]
-    low, high = np.quantile(np.concatenate(draws), [0.025, 0.975])
-    return float(low), float(high)
+    """The percentile-bootstrap interval of the statistic of `values[instances]`."""
+    return PointEstimate.of(np.nan, bootstrap_draws(values, statistic, resamples))[1:]
 
 
-def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
+def interquartile_mean(values: ArrayLike, axis: int = -1) -> np.ndarray:
     """The mean of the middle half."""
-    ordered = np.sort(np.moveaxis(np.asarray(values, float), axis, -1))
-    cut = ordered.shape[-1] // 4
-    return ordered[..., cut : ordered.shape[-1] - cut].mean(axis=-1)
+    return stats.trim_mean(np.asarray(values, float), 0.25, axis=axis)
 
 
 def stratified_draws(
-    scores: np.ndarray,
-    statistic: Callable[..., np.ndarray] = interquartile_mean,
-    resamples: int = 1000,
+    scores: np.ndarray, statistic: Statistic = interquartile_mean, resamples: int = 1000
 ) -> np.ndarray:
     """The statistic of `scores[seeds, instances]`, resampling seeds and then instances in each.
 
-    Arrays of one shape get the same resamples, so cells that share seeds stay correlated.
+    SciPy's bootstrap has only one level. Arrays of one shape get the same resamples, so cells
+    that share seeds stay correlated.
     """
     rng, (seeds, instances) = np.random.default_rng(0), scores.shape
-    block, draws = max(1, 2**20 // scores.size), []
+    block, draws = max(1, _BLOCK // scores.size), []
     for done in range(0, resamples, block):
         count = min(block, resamples - done)
         rows = rng.integers(seeds, size=(count, seeds, 1))
@@ -46,20 +77,8 @@ def stratified_draws(
     return np.concatenate(draws)
 
 
-class PointEstimate(NamedTuple):
-    """A value and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, value: Any, draws: np.ndarray) -> "PointEstimate":
-        return cls(float(value), *np.quantile(draws, [0.025, 0.975]).tolist())
-
-
 def stratified_estimate(
-    scores: np.ndarray, statistic: Callable[..., np.ndarray] = interquartile_mean
+    scores: np.ndarray, statistic: Statistic = interquartile_mean
 ) -> PointEstimate:
     """The statistic of all `scores[seeds, instances]`, with its stratified-bootstrap interval."""
     return PointEstimate.of(statistic(scores.ravel(), axis=-1), stratified_draws(scores, statistic))
@@ -76,10 +95,22 @@ def probability_of_improvement(errors: np.ndarray, others: np.ndarray) -> PointE
 
 def log_slope(sizes: Sequence[float], cells: Sequence[np.ndarray]) -> PointEstimate:
     """The slope of log interquartile mean on log size, from [seeds, instances] for each size."""
-    centred = np.log(sizes) - np.log(sizes).mean()
 
     def slope(values: list[np.ndarray]) -> np.ndarray:
-        return centred @ np.log(np.maximum(values, 1e-300)) / (centred @ centred)
+        return np.polyfit(np.log(sizes), np.log(np.maximum(values, 1e-300)), 1)[0]
 
     value = slope([interquartile_mean(cell.ravel()) for cell in cells])
     return PointEstimate.of(value, slope([stratified_draws(cell) for cell in cells]))
+
+
+def cross_validated_mean(values: ArrayLike) -> PointEstimate:
+    """The mean of one value for each of k folds, such as a difference in accuracy.
+
+    Folds share training rows, so the variance of the mean takes Nadeau and Bengio's correction:
+    1/k becomes 1/k + (test rows / training rows).
+    """
+    values = np.asarray(values, float)
+    k, mean = len(values), float(values.mean())
+    error = np.sqrt((1 / k + 1 / (k - 1)) * values.var(ddof=1))
+    margin = float(stats.t.ppf((1 + CONFIDENCE) / 2, k - 1) * error)
+    return PointEstimate(mean, mean - margin, mean + margin)

@@ -8,16 +8,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qse_agents import Tomography, evaluate, load_results, train
+from qse_agents import Tomography, curricula, evaluate, load_results, train
 from qse_agents.calibration.optical_table import OpticalTable
 from qse_agents.policies import checkpoint
+from qse_agents.storage import read_record
 
-RELEASES = sorted((Path(__file__).parents[1] / "data" / "stored").iterdir())
+STORED = Path(__file__).parents[1] / "data" / "stored"
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED / "0.1.0", tmp_path / "stored")
+
+
+@pytest.fixture
+def later(tmp_path):
+    """The formats that 0.1.0 left no file of."""
+    return shutil.copytree(STORED / "0.2.0", tmp_path / "stored")
 
 
 def test_a_study_gives_the_table_that_it_gave(stored):
@@ -66,3 +73,48 @@ def test_an_optical_table_resumes(stored):
     table = OpticalTable(stored / "table.json")
     assert [each.counts for each in table.evaluations] == [each["counts"] for each in written]
     assert table.undo() == [40, 20]
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        ("adversarial", {"rounds": 3, "probes": 4, "fit_steps": 3}),
+        ("poet", {"generations": 2, "children": 1, "episodes": 2, "workers": 0, "population": 2}),
+    ],
+)
+def test_an_unfinished_curriculum_resumes(later, name, own):
+    options = {"n_envs": 4, "n_steps": 16, "batch_size": 64, "n_epochs": 1, "hidden": 4}
+    out, steps = later / f"unfinished-{name}", []
+    jobs = {path: path.read_bytes() for path in out.glob("jobs/*/result.json")}
+    how = {"curriculum": name, "out": out, "options": options | {"curriculum": own}, "steps": 512}
+    policy = curricula.train(
+        "ppo", "QSE-GHZ-v0", n_qubits=2, shots=400, progress=steps.append, **how
+    )
+    assert steps[0] >= 256 and policy.record["steps_done"] >= 512
+    assert all(path.read_bytes() == data for path, data in jobs.items())
+
+
+def test_the_log_of_an_estimate_refits_to_the_stored_state(later):
+    result = Tomography.load(later / "estimate" / "log.json").result()
+    assert result.shots_used == 4000
+    assert abs(np.vdot(np.load(later / "estimate" / "state.npy"), result.state)) ** 2 > 0.999
+
+
+def test_a_round_that_was_asked_for_is_asked_again(later):
+    then = json.loads((later / "pending.json").read_text())
+    tomography = Tomography.load(later / "pending.json")
+    assert tomography.shots_used == np.sum(then["counts"])
+    np.testing.assert_array_equal(tomography.ask_angles()[0], then["pending"])
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "key"),
+    [
+        ("estimate/estimate.json", "estimate", "state"),
+        ("kernel/results.json", "kernel", "models"),
+        ("cloner/results.json", "cloner-study", "config"),
+    ],
+)
+def test_a_result_is_plain_json_that_reads_whole(later, path, kind, key):
+    record = read_record(later / path, kind, 1)
+    assert record == json.loads((later / path).read_text()) and key in record

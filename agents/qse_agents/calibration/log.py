@@ -165,8 +165,9 @@ class MeasurementLog:
 
 
 def _lines(entries: list[dict], first: bool) -> bytes:
-    text = "".join(f",\n{json.dumps(entry)}" for entry in entries)
-    return text[first:].encode()
+    """The commas lead, so that adding an entry leaves the line before it untouched."""
+    text = "".join(f"\n,{json.dumps(entry)}" for entry in entries)
+    return text.replace(",", " ", first).encode()
 
 
 def _mended(data: bytes) -> bytes:
@@ -174,7 +175,7 @@ def _mended(data: bytes) -> bytes:
     header, *lines = data.split(b"\n")
     if not header.endswith(_OPENING) or data.endswith(_CLOSING):
         return data
-    entries = [line.rstrip(b",") for line in lines]
+    entries = [line.lstrip(b",") for line in lines]
     while entries and not _is_entry(entries[-1]):
         entries.pop()
     return header + b",".join(entries) + _CLOSING

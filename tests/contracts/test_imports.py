@@ -23,6 +23,7 @@ LAYERS = [  # A module belongs to the last prefix that it has.
     ("qse_gym.tasks", 3),
     ("qse_agents", 5),
     ("qse_agents.study", 6),
+    ("qse_agents.study.statistics", 5),
     ("qse_agents.curricula", 6.5),
     ("qse_agents.cli", 7),
 ]

@@ -1,46 +1,29 @@
-"""Which column of a table is the label, and which cannot be learnt from."""
+"""What each column of a table holds: the label, numbers, categories, or nothing to learn from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from qse_agents.classify.cells import Cells
+from qse_agents.cells import NO_NUMBER
 from qse_gym import checks
 from qse_gym.errors import InputError
 
 MAX_CLASSES = 50  # Also the most categories that a text feature may have.
+_LEVELS = 10  # Up to so many values such as "36 months" are categories; more are measurements.
 _LABEL_NAMES = ("label", "class", "target", "diagnosis", "outcome", "species")
 _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row|#|unnamed: 0)|.*[a-z](Id|ID)"
 )
+# One number with a sign or a unit, as in $1,200, 12 kg or EUR 3.50, but no code such as P12.
+_QUANTITY = r"(\W*|\D*(?=\d+[.,]\d))\d[\d.,\s']*\D*"
 
 
-def choose_columns(
-    cells: Cells, label: str | int | None, drop: Sequence[str], keep: Sequence[str]
-) -> tuple[str, str, dict[str, str]]:
-    """The label, why it is the label, and each column to leave out with its reason."""
-    text, numbers = cells.text, cells.numbers
-    names = list(text.columns)
-    kept = {_column(name, names) for name in keep}
-    dropped = {_column(name, names): "asked for with --drop" for name in drop}
-    unusable = {name: _unusable(text[name], numbers[name], name == names[0]) for name in names}
-    dropped |= {name: why for name, why in unusable.items() if why and name not in kept}
-    if label is None:
-        label, reason = _guess_label(cells, [name for name in names if name not in dropped])
-    else:
-        label, reason = _column(label, names), "asked for with --label"
-    dropped.pop(label, None)
-    return label, reason, dropped
-
-
-def _column(key: str | int, names: list[str]) -> str:
-    """The column that a name, in any letter case, or a number stands for."""
+def find_column(key: str | int, names: list[str]) -> str:
+    """The column that a name, in any letter case, or a number from 1 stands for."""
     key = str(key).strip()
-    if key in names:
-        return key
-    for name in names:
+    for name in sorted(names, key=lambda name: name != key):
         if name.casefold() == key.casefold():
             return name
     if not re.fullmatch(r"-?\d+", key):
@@ -50,48 +33,74 @@ def _column(key: str | int, names: list[str]) -> str:
     return names[int(key) - (int(key) > 0)]
 
 
-def mostly_distinct_integers(numbers: pd.Series) -> bool:
-    values = numbers.to_numpy()
-    values = values[~np.isnan(values)]
-    whole = (values >= 0).all() and (values % 1 == 0).all()
-    return bool(whole and len(np.unique(values)) >= max(10, 0.85 * len(numbers)))
+def given(text: pd.Series, numbers: pd.Series) -> pd.Series:
+    """`text` with NaN where a value is missing. Among words, "NA" and "none" are words."""
+    gaps = text.isin([word for word in text.unique() if word.lower() in NO_NUMBER])
+    return text.mask(gaps if 2 * numbers.count() >= (~gaps).sum() else text.isin(["", "?"]))
 
 
-def _unusable(text: pd.Series, numbers: pd.Series, first: bool) -> str | None:
+def has_few_values(text: pd.Series) -> bool:
+    """Whether a column could hold classes or categories."""
+    return text.nunique() <= min(MAX_CLASSES, max(2, len(text) / 2))
+
+
+def are_copies(a: pd.Series, b: pd.Series) -> bool:
+    """Whether two columns sort the rows into the same groups, under whatever names."""
+    return a.nunique() == b.nunique() and np.array_equal(a.factorize()[0], b.factorize()[0])
+
+
+def unusable(text: pd.Series, numbers: pd.Series, first: bool) -> str | None:
     """Why a column is no feature, if it is none."""
-    if (missing := (text.to_numpy() == "").mean()) > 0.5:
+    if (missing := text.isna().mean()) > 0.5:
         return f"{missing:.0%} of its values are missing"
     if _ID_NAME.fullmatch(str(text.name)):
         return "an ID, by its name"
-    if mostly_distinct_integers(numbers):
-        values = numbers.dropna()
+    values = numbers.dropna()
+    if values.nunique() >= max(10, 0.85 * len(text)) and (values.abs().round() == values).all():
         counts_rows = np.ptp(values) < 1.1 * len(values) or values.is_monotonic_increasing
         if first or counts_rows:
             return "an ID: whole numbers, nearly all different"
     return None
 
 
-def _guess_label(cells: Cells, names: list[str]) -> tuple[str, str]:
-    """A column named as a label; else the last one; else the only one that could hold classes."""
-
-    def holds_classes(name: str) -> bool:
-        return cells.text[name].nunique() <= min(MAX_CLASSES, max(2, len(cells.text) / 2))
-
-    if not names:
-        raise InputError("Every column is empty or an ID.")
-    for wanted in _LABEL_NAMES:
-        for name in names:
-            if name.casefold() == wanted:
-                return name, "by its name"
-    if holds_classes(names[-1]):
-        return names[-1], "the last column" if names[-1] == cells.text.columns[-1] else (
-            "the last usable column"
+def clear_label(text: pd.DataFrame, dropped: dict[str, str], named: bool) -> tuple[str, str]:
+    """The one column that is clearly the label, and why. `named` is false without a header."""
+    counts = text.nunique()[text.notna().mean() >= 0.5]
+    few = [name for name in counts.index[counts > 1] if has_few_values(text[name])]
+    by_name = [name for name in text if name.casefold() in _LABEL_NAMES]
+    if len(by_name) == 1 and by_name[0] in few:
+        return by_name[0], "by its name"
+    last = next((name for name in text.columns[::-1] if name in few or name not in dropped), None)
+    if last in few and not by_name:
+        if all(are_copies(text[name], text[last]) for name in few):
+            return last, "the last column, and the only one with classes"
+        if not named and counts[last] == counts[few].min():
+            return last, "the last column of a table without names"
+    if not few:
+        raise InputError(
+            f"No column has 2 to {MAX_CLASSES} values that repeat, as a --label needs."
         )
-    others = [name for name in names if holds_classes(name) and cells.text[name].nunique() > 1]
-    if len(others) == 1:
-        return others[0], "the only column with few different values"
-    hint = f" These have few: {', '.join(others[:10])}." if others else ""
-    raise InputError(
-        f"The last column, {names[-1]!r}, has {cells.text[names[-1]].nunique():,} different "
-        f"values, too many for classes.{hint} Name the label with --label."
-    )
+    listed = [f"{name!r} ({count} values)" for name, count in counts[few].nsmallest(20).items()]
+    raise InputError(f"Name the label with --label. The candidates are {', '.join(listed)}.")
+
+
+def require_words(text: pd.Series, numbers: pd.Series) -> None:
+    """Refuse a column with words that was evidently meant to hold numbers."""
+    words, values = text[numbers.isna()].dropna(), text.dropna().drop_duplicates()
+    quantities = len(values) > _LEVELS and values.str.fullmatch(_QUANTITY).mean() >= 0.9
+    if quantities or len(words) < 0.1 * text.count():
+        raise InputError(
+            f"Row {words.index[0]} has {words.iloc[0][:40]!r} in {text.name!r}, a column of "
+            "numbers. Write plain numbers there, name the --decimal mark, or --drop the column."
+        )
+
+
+def remarks(text: pd.Series, numbers: pd.Series) -> Iterator[str]:
+    """The categories that a user may not have meant as such."""
+    words = text.drop_duplicates()
+    folded = words.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    for _, alike in words.groupby(numbers[words.index].astype(object).fillna(folded), sort=False):
+        if len(alike) > 1:
+            yield f"In {text.name}, {' and '.join(map(repr, alike))} are different values."
+    for word in words[words.str.lower().isin(NO_NUMBER)]:
+        yield f"In {text.name}, {word!r} is a value. If it means none, empty those cells."

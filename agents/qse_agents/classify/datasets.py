@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn import datasets
 
-from qse_agents.classify.cells import Cells, parse_cells
+from qse_agents.cells import Cells, parse_cells
 from qse_gym import checks
 
 

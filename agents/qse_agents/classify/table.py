@@ -1,38 +1,59 @@
 """From cells to features and labels, with an account of everything left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from qse_agents.classify.cells import Cells, read_cells
-from qse_agents.classify.columns import MAX_CLASSES, choose_columns
-from qse_agents.classify.encoding import encode_features, encode_labels, feature_values
+from qse_agents.cells import MAX_CELLS, Cells, read_cells
+from qse_agents.classify import columns
+from qse_agents.classify.leaks import telltales
 from qse_gym.errors import InputError
+from qse_gym.kernels.folds import equal_rows
+
+MAX_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A classification problem, and how it came out of its source."""
+    """A classification problem, and how it came out of its source.
 
-    features: np.ndarray  # [rows, features]
-    labels: np.ndarray  # [rows], indices into `classes`
-    classes: list[str]  # The commonest first, so that no score depends on what they are called.
+    Attributes:
+        features: [rows, features].
+        labels: [rows], indices into `classes`.
+        classes: the commonest first, so that no score depends on what they are called.
+        rows: [rows], each one's number in the file.
+        dropped_rows: for each reason, the rows' numbers in the file.
+        dropped_columns: for each name, the reason.
+        leaks: the features in use that alone give the label away.
+    """
+
+    features: np.ndarray
+    labels: np.ndarray
+    classes: list[str]
     feature_names: list[str]
-    rows: np.ndarray  # [rows], each one's number in the file
+    rows: np.ndarray
     label: str
     label_reason: str
     header_row: int | None
-    dropped_rows: dict[str, list[int]]  # reason -> numbers in the file
-    dropped_columns: dict[str, str]  # name -> reason
+    dropped_rows: dict[str, list[int]]
+    dropped_columns: dict[str, str]
     notes: list[str]
+    leaks: list[str] = field(default_factory=list)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """[rows]: a number that rows share if their features are equal."""
+        return equal_rows(self.features)
 
     def summary(self) -> dict[str, object]:
         """Everything but the values, for JSON."""
         return {
             "rows": len(self.labels),
+            "repeated_rows": len(self.labels) - int(self.groups.max() + 1),
             "features": self.feature_names,
             "label": self.label,
             "label_reason": self.label_reason,
@@ -40,6 +61,7 @@ class Dataset:
             "header_row": self.header_row,
             "dropped_rows": self.dropped_rows,
             "dropped_columns": self.dropped_columns,
+            "leaks": self.leaks,
             "notes": self.notes,
         }
 
@@ -53,40 +75,54 @@ def read_table(
     header: bool | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    sheet: str | None = None,
 ) -> Dataset:
-    """Read a CSV or TSV file. Columns are given by name, or by number from 1 (-1 is the last)."""
-    return to_table(read_cells(Path(path), header, decimal, encoding), label, drop, keep)
+    """Read delimited text, an .xlsx workbook or ARFF.
+
+    Columns are given by name, or by number from 1 (-1 is the last). The keywords are the options
+    of `qse kernel`.
+    """
+    return to_table(read_cells(Path(path), header, decimal, encoding, sheet), label, drop, keep)
 
 
 def to_table(
     cells: Cells, label: str | int | None = None, drop: Sequence[str] = (), keep: Sequence[str] = ()
 ) -> Dataset:
     """Choose the label, leave out what cannot be learnt from, and encode the rest."""
-    text, numbers = cells.text, cells.numbers
-    names = list(text.columns)
-    label, reason, dropped = choose_columns(cells, label, drop, keep)
-    labelled = text[label].ne("")
-    lost = {"above the table": cells.skipped_rows, "no label": text.index[~labelled].tolist()}
-    notes: list[str] = []
-    columns: dict[str, pd.Series] = {}
-    for name in (name for name in names if name != label and name not in dropped):
-        values = feature_values(text.loc[labelled, name], numbers.loc[labelled, name], notes)
-        if values.dtype == object and values.nunique() > min(MAX_CLASSES, len(values) / 2):
-            dropped[name] = f"text with {values.nunique():,} different values"
-        else:
-            columns[name] = values
-    frame = pd.DataFrame(columns, text.index[labelled])
-    gaps = frame.isna()
-    incomplete = gaps.any(axis=1)
-    for row, gap in zip(frame.index[incomplete], gaps[incomplete].to_numpy(), strict=True):
-        lost.setdefault(f"no value in {frame.columns[gap.argmax()]}", []).append(int(row))
-    frame = frame[~incomplete]
-    if len(frame) == 0:
-        raise InputError("No row has both a label and a value in every column.")
-    labels, classes = encode_labels(text.loc[frame.index, label], numbers[label], notes)
-    constant = frame.columns[frame.nunique() == 1]
-    dropped |= dict.fromkeys(constant, "constant")
-    features = encode_features(frame.drop(columns=constant), dropped, notes)
+    if len(cells.text) > MAX_ROWS:
+        raise InputError(
+            f"The table has {len(cells.text):,} rows, past the limit of {MAX_ROWS:,} rows. "
+            "A kernel matrix grows with the square of the rows: use a random sample."
+        )
+    numbers, names = cells.numbers, list(cells.text.columns)
+    text = pd.DataFrame({name: columns.given(cells.text[name], numbers[name]) for name in names})
+    kept = {columns.find_column(name, names) for name in keep}
+    asked = {columns.find_column(name, names): "asked for with --drop" for name in drop}
+    faults = {name: columns.unusable(text[name], numbers[name], name == names[0]) for name in names}
+    dropped = {name: why for name, why in faults.items() if why and name not in kept} | asked
+    if label is None:
+        free = text.drop(columns=list(asked))
+        label, reason = columns.clear_label(free, dropped, cells.header_row is not None)
+    else:
+        label, reason = columns.find_column(label, names), "asked for with --label"
+    dropped.pop(label, None)
+
+    lost = {"outside the table": cells.skipped_rows, "no label": [*text.index[text[label].isna()]]}
+    text = text.dropna(subset=label).drop(columns=list(dropped))
+    frame = _features(text, numbers.loc[text.index], label, kept, dropped)
+    for row, gaps in frame[frame.isna().any(axis=1)].isna().iterrows():
+        lost.setdefault(f"no value in {gaps.idxmax()}", []).append(row)
+    frame = frame.dropna()
+    labels, classes = _classes(text.loc[frame.index, label])
+    dropped |= dict.fromkeys(frame.columns[frame.nunique() == 1], "constant")
+    frame = frame.drop(columns=list(dropped), errors="ignore")
+    features = _indicators(frame, dropped)
+    notes = [f"Read the sheet {cells.sheet!r}; --sheet takes another."] if cells.sheet else []
+    for name in (label, *frame.select_dtypes(exclude=float)):
+        words = text.loc[frame.index, name]
+        if name != label:
+            notes.append(f"{name} is text: each of its {words.nunique()} values is a 0/1 feature.")
+        notes += columns.remarks(words, numbers[name])
     return Dataset(
         features.to_numpy(np.float64),
         labels,
@@ -96,7 +132,59 @@ def to_table(
         label,
         reason,
         cells.header_row,
-        {why: rows for why, rows in lost.items() if rows},
+        {why: [int(row) for row in rows] for why, rows in lost.items() if rows},
         {name: dropped[name] for name in names if name in dropped},
         notes,
+        telltales(frame, labels),
     )
+
+
+def _features(
+    text: pd.DataFrame, numbers: pd.DataFrame, label: str, kept: set[str], dropped: dict[str, str]
+) -> pd.DataFrame:
+    """Each column as floats or as words. Those that cannot be used are added to `dropped`."""
+    frame = {}
+    for name, column in text.drop(columns=label).items():
+        if name not in kept and columns.are_copies(column, text[label]):
+            dropped[name] = "a copy of the label"
+        elif column.count() == numbers[name].count():
+            frame[name] = numbers[name]
+        else:
+            columns.require_words(column, numbers[name])
+            if columns.has_few_values(column):
+                frame[name] = column.astype(object)
+            else:
+                dropped[name] = f"text with {column.nunique():,} different values"
+    return pd.DataFrame(frame, text.index)
+
+
+def _classes(text: pd.Series) -> tuple[np.ndarray, list[str]]:
+    codes, classes = text.factorize()
+    if not len(codes):
+        raise InputError("No row has both a label and a value in every column.")
+    if not 2 <= len(classes) <= columns.MAX_CLASSES:
+        found = (
+            f"{len(classes):,} values" if len(classes) > 1 else f"a single class, {classes[0]!r}"
+        )
+        raise InputError(
+            f"The label {text.name!r} has {found}; it needs 2 to {columns.MAX_CLASSES} classes. "
+            "If another column is the label, name it with --label."
+        )
+    order = np.argsort(-np.bincount(codes), kind="stable")
+    return np.argsort(order)[codes], list(classes[order])
+
+
+def _indicators(frame: pd.DataFrame, dropped: dict[str, str]) -> pd.DataFrame:
+    """Numbers as they are, and a 0/1 column for each category."""
+    if frame.columns.empty:
+        causes = "".join(f" {name}: {why}." for name, why in list(dropped.items())[:10])
+        raise InputError(f"No column is left to use as a feature.{causes}")
+    levels = frame.select_dtypes(exclude=float).nunique()
+    if len(frame) * levels.sum() > MAX_CELLS:
+        raise InputError(
+            f"The text columns have {levels.sum():,} categories, which takes the table past the "
+            f"limit of {MAX_CELLS:,} cells. Pass some of them to --drop."
+        )
+    # In order of appearance, so that no score depends on what the categories are called.
+    frame = frame.astype({name: pd.CategoricalDtype(frame[name].unique()) for name in levels.index})
+    return pd.get_dummies(frame, columns=list(levels.index), prefix_sep="=")

@@ -56,8 +56,8 @@ def command(
 
     if (file is None) == (dataset is None):
         raise InputError("Give either a FILE or --dataset NAME, such as --dataset example.")
-    from qse_agents import storage
-    from qse_agents.classify import cells, compare, datasets, models, report, table
+    from qse_agents import cells, storage
+    from qse_agents.classify import compare, datasets, models, report, table
 
     settings = models.Settings(
         qubits=qubits,

@@ -1,33 +1,26 @@
 """How an optimiser spends its shots: the runs at each probe, their cap, and the averaged answer."""
 
 import math
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from qse_gym import checks
+from qse_agents.validation import Options, real, whole
 from qse_gym.compiled import compiled
 from qse_gym.envs.lab import BudgetSpent, Lab
 
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
+_LAG = 2.0  # Noise keeps the centre within this many times the measured loss of its average.
 _SMOOTHING = 0.3  # The weight of one round in the measured loss.
 
 
-@dataclass(frozen=True, kw_only=True)
-class AllocationOptions:
+class AllocationOptions(Options):
     """The options of every optimiser that measures in rounds."""
 
-    runs: int | None = None  # The least runs at a probe. None: the task's own.
-    growth: float = 0.0  # Runs are added until a round costs this share of the shots so far.
-    patience: float = 6.0  # A probe is cut at this many times the cost expected of it.
-    averaging: float = 0.0  # The answer averages the centres over about this share of the shots.
-
-    def __post_init__(self) -> None:
-        if self.runs is not None:
-            object.__setattr__(self, "runs", checks.whole("runs", self.runs, 1, MAX_RUNS))
-        checks.real("growth", self.growth, 0, 1)
-        checks.real("patience", self.patience, 1.5, 1e6)
-        checks.real("averaging", self.averaging, 0, 1)
+    runs: Annotated[int, whole(1, MAX_RUNS)] | None = None  # The least a probe. None: the task's.
+    growth: Annotated[float, real(0, 1)] = 0.0  # A round costs this share of the shots so far.
+    patience: Annotated[float, real(1.5, 1e6)] = 6.0  # A probe is cut at this × its expected cost.
+    averaging: Annotated[float, real(0, 1)] = 0.0  # The share of the shots that is averaged.
 
 
 @compiled()
@@ -38,13 +31,19 @@ def guarded_scores(score: np.ndarray, complete: np.ndarray, runs: int) -> tuple[
 
 
 class Allocator:
-    """One episode's rounds of `size` probes each."""
+    """One episode's rounds of `size` probes each.
+
+    Rounds grow and the answer averages for as long as the optimum stays put. When the centre has
+    left its own average behind, as under drift, both start anew.
+    """
 
     def __init__(self, options: AllocationOptions, lab: Lab, size: int) -> None:
         self.options, self.lab, self.size = options, lab, size
         self.runs = self._least = options.runs or lab.brief.runs
         self.rounds = 0
         self.loss = 1.0  # A running geometric mean of 1 / (1 + mean score).
+        self._mean_loss = 1.0  # Over the same shots as the answer.
+        self.age = 0  # Shots since the optimum was last seen to move.
         self._spent = 0  # In the last round.
 
     def measure(self, probes: np.ndarray) -> np.ndarray:
@@ -53,7 +52,7 @@ class Allocator:
         cap = lab.shots_left / self.size
         if self.rounds:
             each = self._spent / self.runs  # Shots for one run at every probe.
-            wanted = round(options.growth * lab.shots_used / each)
+            wanted = round(options.growth * self.age / each)
             self.runs = max(self._least, min(wanted, MAX_RUNS // self.size))
             cap = options.patience * self.runs * each / self.size
         before, readings = lab.shots_used, lab.measure(probes, self.runs, math.ceil(cap))
@@ -61,12 +60,17 @@ class Allocator:
             raise BudgetSpent("The shots ran out within a round.")
         scores, mean = guarded_scores(readings.score, readings.complete, self.runs)
         self.rounds, self._spent = self.rounds + 1, lab.shots_used - before
+        self.age += self._spent
         weight = max(_SMOOTHING, 1 / self.rounds)
         self.loss = self.loss ** (1 - weight) / (1 + mean) ** weight
         return scores
 
     def submit(self, centre: np.ndarray) -> None:
         """Fold `centre` into the answer, weighted by the shots that the last round took."""
-        lab = self.lab
-        weight = self._spent / max(self.options.averaging * lab.shots_used, self._spent)
-        lab.submit(centre if weight == 1 else lab.estimate + weight * (centre - lab.estimate))
+        lab, lag = self.lab, centre - self.lab.estimate
+        # Angles that change nothing wander off too, but meanwhile the loss goes on falling.
+        if self.loss > self._mean_loss and lag @ lag > _LAG * self.loss * lab.brief.width**2:
+            self.age = self._spent
+        weight = self._spent / max(self.options.averaging * self.age, self._spent)
+        self._mean_loss += weight * (self.loss - self._mean_loss)
+        lab.submit(centre if weight == 1 else lab.estimate + weight * lag)

@@ -1,4 +1,4 @@
-"""Study files and presets as pydantic models, with refusals that name the table and the key."""
+"""Study files, presets and options as pydantic models, whose refusals name table and key."""
 
 import math
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ _WANTED = {  # Pydantic's kinds of error, in the words of TOML.
     "list_type": "a list",
     "dict_type": "a table",
     "model_type": "a table",
+    "bool_type": "true or false",
+    "callable_type": "a function",
 }
 
 
@@ -28,6 +30,16 @@ class Schema(BaseModel):
             for key in (key for key in table if key not in cls.model_fields):
                 raise InputError(checks.unknown("key", key, cls.model_fields))
         return table
+
+
+class Options(Schema):
+    """An agent's hyperparameters, given as keywords. A bad one raises an InputError."""
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(_message(error.errors()[0])) from None
 
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from qse_agents.baselines.gaussian_process import Surrogate
 from qse_agents.estimators.cloner_fit import ClonerFit
@@ -53,7 +54,8 @@ def test_the_fit_survives_empty_evaluations_and_refuses_bad_ones():
     for angles, counts in (([1, 2], [1, 2, 3]), ([1, 2], [1, 2, 3, -4]), ([1, np.nan], [1] * 4)):
         with pytest.raises(ValueError, match="Expected"):
             fit.tell(angles, counts)
-    assert np.isfinite(best).all() and (fit.best() == best).all()
+    assert (fit.best() == best).all()
+    assert np.abs(best - cloner.OPTIMUM_DEG[:2]).max() < 15 and fit.standard_error_deg.min() > 5
 
 
 def test_the_surrogate_matches_scikit_learn():
@@ -82,16 +84,17 @@ def test_the_model_free_agents_learn_every_kind_of_task(agent, name):
 @pytest.mark.parametrize("agent", ["nelder-mead", "gp", "mle"])
 def test_a_budget_of_one_pair_is_handled(agent):
     result = evaluate(CLONER, agent, episodes=4, evaluations=1, pairs_per_evaluation=1)
-    assert np.isfinite(result.errors).all()
+    assert all(np.abs(episode.angles).max() < np.pi / 2 for episode in result.episodes)
     assert {episode.shots_used for episode in result.episodes} == {1}
 
 
 def test_cmaes_and_the_shipped_policy_beat_nelder_mead():
-    medians = {
-        agent: evaluate(CLONER, agent, episodes=150, seed=2027).median
+    simplex, *others = (
+        evaluate(CLONER, agent, episodes=200, seed=2027).errors
         for agent in ("nelder-mead", "cmaes", "recurrent-ppo")
-    }
-    assert max(medians["cmaes"], medians["recurrent-ppo"]) < medians["nelder-mead"]
+    )
+    for errors in others:
+        assert stats.wilcoxon(np.log(errors / simplex), alternative="less").pvalue < 0.05
 
 
 @pytest.mark.parametrize("agent", ["cmaes", "ppo"])

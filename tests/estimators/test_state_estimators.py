@@ -32,6 +32,17 @@ def test_mle_fits_depolarising_noise():
     assert result.median < 2e-5
 
 
+@pytest.mark.parametrize("env_id", ["QSE-GHZ-v0", "QSE-Haar-v0"])
+def test_mle_follows_a_drifting_state(env_id):
+    result = evaluate(env_id, "mle", episodes=4, seed=2027, shots=20_000, noise={"drift": 1e-4})
+    assert result.errors.mean() < 0.08  # Not measuring ends near 0.8.
+
+
+@pytest.mark.parametrize("shots", [1e6, 1e12])
+def test_cspsa_falls_as_one_over_shots_on_a_family(shots):
+    assert over_limit("QSE-GHZ-v0", "cspsa", 4, shots=shots).mean() < 2.5
+
+
 @pytest.mark.parametrize(("agent", "most"), [("cspsa", 5), ("pauli", 2)])
 def test_baselines_have_their_known_accuracy(agent, most):
     assert 0.4 < over_limit("QSE-Haar-v0", agent, 8).mean() < most
@@ -51,6 +62,11 @@ def test_every_agent_learns_a_family_from_bitstrings(agent, env_id):
 def test_a_tiny_budget_is_kept(agent, env_id, shots):
     (episode,) = evaluate(env_id, agent, episodes=1, shots=shots).episodes
     assert shots - 1 <= episode.shots_used <= shots
+
+
+def test_mle_gains_from_few_shots():
+    result = evaluate("QSE-Haar-v0", "mle", episodes=12, seed=2027, shots=77)
+    assert result.errors.mean() < 0.75 / 3  # A guess has the mean infidelity 3/4.
 
 
 def test_mle_takes_a_qiskit_ansatz():

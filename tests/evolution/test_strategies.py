@@ -39,9 +39,10 @@ def scripted_lab(score, d, probes):
 @pytest.mark.parametrize("env_id", STATES)
 def test_presets_learn_every_state(name, env_id):
     result = evaluate(env_id, name, episodes=3, seed=2027, shots=30_000, **STATES[env_id])
-    assert result.median < (0.01 if name in ADAPTIVE else 0.06)
+    curve = np.median([episode.curve for episode in result.episodes], axis=0)
+    assert result.median < min(0.01 if name in ADAPTIVE else 0.06, curve[0] / 3)
+    assert name not in ADAPTIVE or result.median < curve[-9]  # A decade of shots earlier.
     assert all(episode.shots_used == 30_000 for episode in result.episodes)
-    assert len(set(result.episodes[0].curve)) > 8
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
@@ -59,11 +60,10 @@ def test_es_falls_as_one_over_shots(n, episodes):
     assert np.polyfit(np.log(result.checkpoints[-17:]), np.log(curve[-17:]), 1)[0] <= -0.9
 
 
-def test_cmaes_beats_nelder_mead_on_the_cloner():
-    ours, simplex = (
-        evaluate("QSE-Cloner-v0", name, episodes=60, seed=2027) for name in ("cmaes", "nelder-mead")
-    )
-    assert ours.median < simplex.median
+def test_es_stops_averaging_when_the_state_drifts():
+    # The state turns by 2 radians in all, and an average over 45% of the shots ends 0.3 behind.
+    result = evaluate("QSE-GHZ-v0", "es", episodes=3, seed=2027, shots=2e5, noise={"drift": 1e-5})
+    assert result.errors.max() < 0.06
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

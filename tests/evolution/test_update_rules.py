@@ -1,7 +1,9 @@
 """Each strategy's step against its formula, SciPy or EvoTorch's own searcher."""
 
+import re
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import torch
 from scipy import linalg, optimize, stats
 
 from qse_agents import make_agent
+from qse_agents.evolution import adaptation
 from qse_agents.evolution.adaptation import CovarianceAdaptation
 from qse_agents.evolution.jko import entropy_step, proximal_step
 from qse_agents.evolution.ranks import by_rank, centred_ranks, utilities
@@ -118,6 +121,13 @@ def test_cmaes_without_ties_is_evotorchs():
         ours.tell(score(torch.tensor(ours.ask())).numpy())
     assert ours.centre == pytest.approx(stock.m.numpy())
     assert ours.covariance == pytest.approx((stock.sigma**2 * stock.C).numpy())
+
+
+def test_no_private_member_of_evotorch_is_used():
+    private = re.compile(r"(?:distribution|cmaes|clipup|super\(\))\._[a-z]")
+    sources = Path(adaptation.__file__).parent.glob("*.py")
+    assert not [path.name for path in sources if private.search(path.read_text("utf-8"))]
+    assert not [name for name in vars(adaptation._ToldCMAES) if re.match("_[a-z]", name)]
 
 
 def test_the_jko_step_is_the_wasserstein_proximal_point():

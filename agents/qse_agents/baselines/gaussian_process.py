@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from qse_gym import checks
+from qse_agents.validation import Options, real, whole
 from qse_gym.envs.lab import Lab
 
 _LENGTHS = (1.0, 2.0, 4.0)  # In half-diagonals of the trust region.
@@ -55,24 +55,17 @@ class Surrogate:
         return np.exp(cdist(points, self.points, "sqeuclidean") / (-2 * self.length**2))
 
 
-@dataclass(frozen=True)
-class GaussianProcess:
+class GaussianProcess(Options):
     """Probe where the lower confidence bound is least, and submit the posterior mean's minimum.
 
     The process models the square root of the loss, whose noise depends little on its size. The
     trust region follows the estimate, and shrinks with the loss there.
     """
 
-    radius: float = 1.5  # Of the trust region, in units of width × √(loss / d).
-    optimism: float = 2.0  # Standard deviations in the confidence bound.
-    probes: int = 400  # Runs are added to each probe so that the budget lasts about this many.
-    memory: int = 150  # The latest probes that the process is fitted to.
-
-    def __post_init__(self) -> None:
-        checks.real("radius", self.radius, 1e-3, 100)
-        checks.real("optimism", self.optimism, 0)
-        checks.whole("probes", self.probes)
-        checks.whole("memory", self.memory, 4, 2000)
+    radius: Annotated[float, real(1e-3, 100)] = 1.5  # Of the trust region, × width·√(loss / d).
+    optimism: Annotated[float, real(0)] = 2.0  # Standard deviations in the confidence bound.
+    probes: Annotated[int, whole()] = 400  # About how many the budget is to last for.
+    memory: Annotated[int, whole(4, 2000)] = 150  # The latest probes that the process is fitted to.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief, d = lab.brief, lab.brief.n_angles

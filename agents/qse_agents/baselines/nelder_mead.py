@@ -1,15 +1,17 @@
 """SciPy's simplex method, as the cloning experiment used it, and with restarts for other tasks."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator
 from scipy.optimize import OptimizeResult, minimize
 
+from qse_agents.validation import Options, real, whole
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
-from qse_gym.errors import InputError
 
 _MOST_RUNS = 10**5
 
@@ -36,8 +38,14 @@ def simplex_search(
     return minimize(loss, start, method="Nelder-Mead", options=options | limits)
 
 
-@dataclass(frozen=True)
-class NelderMead:
+def _edges(value: ArrayLike) -> tuple[float, ...]:
+    edges = tuple(checks.real("edge_deg", edge) for edge in np.ravel(value).tolist() or [None])
+    for edge in edges:
+        checks.real("The size of edge_deg", abs(edge), 1e-6, 360)
+    return edges
+
+
+class NelderMead(Options):
     """Minimise the measured loss, and submit the best vertex.
 
     Without `restarts`, training ends when the simplex has shrunk to `tolerance_deg`, and the rest
@@ -45,22 +53,12 @@ class NelderMead:
     built around the best vertex, sized by the loss there and measured with `growth` times the runs.
     """
 
-    edge_deg: float | Sequence[float] = 30.0  # Of the first simplex, signed; a list goes by angle.
-    tolerance_deg: float = 0.1
+    edge_deg: Annotated[tuple[float, ...], BeforeValidator(_edges)] = (30.0,)  # Signed, by angle.
+    tolerance_deg: Annotated[float, real(0)] = 0.1
     restarts: bool = True
-    runs: int = 1  # For one vertex, in units of the environment's runs per step.
-    growth: float = 1.5
-    max_queries: int = 10**9  # Of one simplex.
-
-    def __post_init__(self) -> None:
-        for edge in np.ravel(self.edge_deg).tolist() or [None]:
-            checks.real("The size of edge_deg", abs(checks.real("edge_deg", edge)), 1e-6, 360)
-        checks.real("tolerance_deg", self.tolerance_deg, 0)
-        checks.whole("runs", self.runs, 1, _MOST_RUNS)
-        checks.real("growth", self.growth, 1, 100)
-        checks.whole("max_queries", self.max_queries)
-        if not isinstance(self.restarts, bool):
-            raise InputError(f"restarts must be true or false, got {self.restarts!r}.")
+    runs: Annotated[int, whole(1, _MOST_RUNS)] = 1  # A vertex, × the task's runs per step.
+    growth: Annotated[float, real(1, 100)] = 1.5
+    max_queries: Annotated[int, whole()] = 10**9  # Of one simplex.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief = lab.brief

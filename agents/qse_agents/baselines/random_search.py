@@ -1,21 +1,17 @@
 """The floor that every agent should beat."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from qse_gym import checks
+from qse_agents.validation import Options, whole
 from qse_gym.envs.lab import Lab
 
 
-@dataclass(frozen=True)
-class RandomSearch:
+class RandomSearch(Options):
     """Probe uniformly random angles, and submit the one with the best measured score."""
 
-    probes: int = 1000  # The budget is shared among about this many.
-
-    def __post_init__(self) -> None:
-        checks.whole("probes", self.probes)
+    probes: Annotated[int, whole()] = 1000  # The budget is shared among about this many.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief, best = lab.brief, -1.0

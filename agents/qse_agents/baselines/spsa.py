@@ -1,18 +1,18 @@
 """Simultaneous perturbation stochastic approximation (Spall)."""
 
 import math
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.allocation import AllocationOptions, Allocator
+from qse_agents.validation import real
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
 
 _MAX_PAIRS = 128
 
 
-@dataclass(frozen=True, kw_only=True)
 class SPSA(AllocationOptions):
     """Descend the measured loss, by its differences across centre ± c·Δ, with Δ random signs.
 
@@ -20,21 +20,12 @@ class SPSA(AllocationOptions):
     A round with n times the least runs counts as n iterations.
     """
 
-    pairs_per_angle: float = 0.0  # An iteration averages over 1 + pairs_per_angle·d pairs.
-    rate: float = 1.0  # The first step; 1 is the best for a noiseless round bowl of the width.
-    radius: float = 0.3  # The first c·√d / width.
-    delay: float = 10.0
-    alpha: float = 0.602
-    gamma: float = 0.101
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("pairs_per_angle", self.pairs_per_angle, 0, _MAX_PAIRS)
-        checks.real("rate", self.rate, 0, 1e3)
-        checks.real("radius", self.radius, 1e-6, 10)
-        checks.real("delay", self.delay, 1e-3)
-        checks.real("alpha", self.alpha, 0, 1)
-        checks.real("gamma", self.gamma, 0, 0.5)
+    pairs_per_angle: Annotated[float, real(0, _MAX_PAIRS)] = 0.0  # 1 + this·d in an iteration.
+    rate: Annotated[float, real(0, 1e3)] = 1.0  # 1 is the best for a noiseless round bowl.
+    radius: Annotated[float, real(1e-6, 10)] = 0.3  # The first c·√d / width.
+    delay: Annotated[float, real(1e-3)] = 10.0
+    alpha: Annotated[float, real(0, 1)] = 0.602
+    gamma: Annotated[float, real(0, 0.5)] = 0.101
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         d, width, centre = lab.brief.n_angles, lab.brief.width, lab.brief.start

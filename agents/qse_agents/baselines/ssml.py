@@ -1,17 +1,16 @@
 """Single-shot measurement learning."""
 
 import math
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.allocation import MAX_RUNS, guarded_scores
-from qse_gym import checks
+from qse_agents.validation import Options, real, whole
 from qse_gym.envs.lab import Lab
 
 
-@dataclass(frozen=True, kw_only=True)
-class SSML:
+class SSML(Options):
     """Keep the angles while shots succeed; at a failure, take a random step.
 
     Each angle moves by up to gain·width·(C + 1)^-exponent / √d after C successes. The answer is
@@ -19,19 +18,11 @@ class SSML:
     never undoes a step, and so wanders off beyond one qubit.
     """
 
-    gain: float = 0.5
-    exponent: float = 0.5
-    recall: int = 0  # After this many probes without a record, step from the record. 0: never.
-    runs: int | None = None  # C is the mean of this many runs. None: see `effort`.
-    effort: float = 0.0  # Take effort·d² runs, rounded up. 0: the task's own.
-
-    def __post_init__(self) -> None:
-        checks.real("gain", self.gain, 0, 1e3)
-        checks.real("exponent", self.exponent, 0, 10)
-        checks.whole("recall", self.recall, 0)
-        checks.real("effort", self.effort, 0, MAX_RUNS)
-        if self.runs is not None:
-            checks.whole("runs", self.runs, 1, MAX_RUNS)
+    gain: Annotated[float, real(0, 1e3)] = 0.5
+    exponent: Annotated[float, real(0, 10)] = 0.5
+    recall: Annotated[int, whole(0)] = 0  # Go back to the record after this many misses. 0: never.
+    runs: Annotated[int, whole(1, MAX_RUNS)] | None = None  # C is their mean. None: see `effort`.
+    effort: Annotated[float, real(0, MAX_RUNS)] = 0.0  # Take effort·d² runs. 0: the task's own.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief, d = lab.brief, lab.brief.n_angles

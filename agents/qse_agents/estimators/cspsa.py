@@ -1,35 +1,28 @@
 """Self-guided tomography by complex simultaneous perturbation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.tomography.ansatz import Ansatz, ansatz_of
-from qse_gym import checks
+from qse_agents.validation import Options, real, whole
 from qse_gym.envs.lab import Lab
 
 _UNITS = np.array([1, 1j, -1, -1j])
 
 
-@dataclass(frozen=True)
-class CSPSA:
+class CSPSA(Options):
     """Probe at the estimate ± `size`·Δ, with amplitudes of Δ from ±1 and ±i, and step uphill.
 
     Step t has the gain `gain`/(t + `delay`). Steps whose gains add up to little are measured
     together, from one estimate. If the ansatz reaches only a family, Δ lies along the family.
     """
 
-    gain: float = 2.0
-    delay: float = 10.0
-    size: float = 0.1
-    shots: int = 30  # For each of a step's two probes.
-
-    def __post_init__(self) -> None:
-        checks.real("gain", self.gain, 1e-6, 1e3)
-        checks.real("delay", self.delay, 1)
-        checks.real("size", self.size, 1e-6, 1)
-        checks.whole("shots", self.shots)
+    gain: Annotated[float, real(1e-6, 1e3)] = 2.0
+    delay: Annotated[float, real(1)] = 10.0
+    size: Annotated[float, real(1e-6, 1)] = 0.1
+    shots: Annotated[int, whole()] = 30  # For each of a step's two probes.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         ansatz = ansatz_of(lab, "cspsa")
@@ -48,11 +41,15 @@ class CSPSA:
             lab.submit(angles)
 
     def _family(self, lab: Lab, ansatz: Ansatz, rng: np.random.Generator) -> None:
+        simulator = ansatz.simulator
         # A family's curvature errs in each direction, and only many directions average that out.
         for pairs, shots, gain in self._rounds(lab, 128):
             strides = ansatz.strides(lab.estimate, self.size / 2**0.5)
             shifts = rng.choice([-1.0, 1.0], (pairs, len(strides))) @ strides
-            slopes = self._slopes(lab, lab.estimate + np.concatenate([shifts, -shifts]), shots)
+            probes = lab.estimate + np.concatenate([shifts, -shifts])
+            # Opposite angles are not quite opposite states, so even a perfect estimate has a slope.
+            expected = simulator.success_probability(simulator.probes(lab.estimate), probes)
+            slopes = self._slopes(lab, probes, shots, expected)
             lab.submit(lab.estimate + gain / self.size * slopes @ shifts)
 
     def _rounds(self, lab: Lab, most: int) -> Iterator[tuple[int, int, float]]:
@@ -65,8 +62,10 @@ class CSPSA:
             each = shots / self.shots
             yield pairs, shots, self.gain * each / (done + self.delay + (pairs * each - 1) / 2)
 
-    def _slopes(self, lab: Lab, probes: np.ndarray, shots: int) -> np.ndarray:
-        ahead, behind = lab.sample(probes, shots).counts[:, 0].reshape(2, -1) / shots
+    def _slopes(
+        self, lab: Lab, probes: np.ndarray, shots: int, expected: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        ahead, behind = (lab.sample(probes, shots).counts[:, 0] / shots - expected).reshape(2, -1)
         return (ahead - behind) / (2 * self.size)
 
 

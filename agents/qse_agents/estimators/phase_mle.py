@@ -1,8 +1,10 @@
 """Adaptive likelihood estimation of one phase."""
 
+from typing import Annotated
+
 import numpy as np
 
-from qse_gym import checks
+from qse_agents.validation import Options, real
 from qse_gym.envs.lab import Lab
 from qse_gym.physics.phase import Probe
 
@@ -10,15 +12,14 @@ _POINTS = 129
 _EXCLUDED = 30.0  # A phase this far below the best log-likelihood leaves the grid.
 
 
-class PhaseMLE:
+class PhaseMLE(Options):
     """Measure on both flanks of the fringe, and submit the likelihood's mean over the window.
 
     Each round spends `growth` times the shots used so far. The fringe is symmetric, so one flank
     alone could not tell on which side the phase lies.
     """
 
-    def __init__(self, growth: float = 1.0) -> None:
-        self.growth = checks.real("growth", growth, 0.01, 100)
+    growth: Annotated[float, real(0.01, 100)] = 1.0
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         probe, window = lab.brief.model.probe, lab.brief.model.window

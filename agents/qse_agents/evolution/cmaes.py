@@ -1,14 +1,14 @@
 """The covariance matrix adaptation evolution strategy."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.strategy import Banded, Search, Update
+from qse_agents.validation import real
 from qse_gym import checks
-from qse_gym.errors import InputError
 
 
 def auto_rate(d: int, population: int) -> float:
@@ -16,28 +16,19 @@ def auto_rate(d: int, population: int) -> float:
     return min(2.3, 0.7 * min(d, population / 6) ** 0.5)
 
 
-@dataclass(frozen=True, kw_only=True)
+def _rate(value: object) -> float | str:
+    return "auto" if value == "auto" else checks.real("rate", value, 0, 10)
+
+
 class CMAES(Banded):
     """Active CMA-ES with cumulative step-size adaptation. Its rates multiply the usual ones."""
 
-    rate: float | str = 1.0  # Of the centre. "auto" follows the angles and the population.
-    sigma_rate: float = 1.0
-    covariance_rate: float = 1.0
+    rate: Annotated[float | str, BeforeValidator(_rate)] = 1.0  # Of the centre, or "auto".
+    sigma_rate: Annotated[float, real(1e-6, 10)] = 1.0
+    covariance_rate: Annotated[float, real(1e-6, 1)] = 1.0
     mirrored: bool = True  # False: independent probes.
 
     full_covariance: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.rate != "auto":
-            checks.real("rate", self.rate, 0, 10)
-        checks.real("sigma_rate", self.sigma_rate, 1e-6, 10)
-        checks.real("covariance_rate", self.covariance_rate, 1e-6, 1)
-        if not isinstance(self.mirrored, bool):
-            raise InputError(f"mirrored must be true or false, got {self.mirrored!r}.")
-
-    def matrices(self, size: int) -> int:
-        return 12
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator

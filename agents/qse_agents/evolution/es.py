@@ -1,16 +1,15 @@
 """Gaussian ES with normalised counts and a σ schedule."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import normalised
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_gym import checks
+from qse_agents.validation import real
 
 
-@dataclass(frozen=True, kw_only=True)
 class ES(Banded):
     """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
 
@@ -20,15 +19,9 @@ class ES(Banded):
 
     floor: float = 0.7
     slack: float = 1.0
-    rate: float = 0.5
-    rate_per_angle: float = 0.2
-    trust: float = 1.0  # η is at most trust · (runs in a generation) / d.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("rate", self.rate, 0, 100)
-        checks.real("rate_per_angle", self.rate_per_angle, 0, 100)
-        checks.real("trust", self.trust, 0)
+    rate: Annotated[float, real(0, 100)] = 0.5
+    rate_per_angle: Annotated[float, real(0, 100)] = 0.2
+    trust: Annotated[float, real(0)] = 1.0  # η is at most trust · (runs in a generation) / d.
 
     def eta(self, allocator: Allocator) -> float:
         d = allocator.lab.brief.n_angles

@@ -48,22 +48,13 @@ class Gaussian:
     @torch.inference_mode()
     def gradients(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """EvoTorch's sums over the last samples, for `weights` that add up to zero."""
-        return {name: total.numpy() for name, total in self._gradients(weights).items()}
-
-    @torch.inference_mode()
-    def follow(self, weights: np.ndarray, centre_rate: float, sigma_rate: float) -> None:
-        self.distribution = self.distribution.update_parameters(
-            self._gradients(weights), learning_rates={"mu": centre_rate, "sigma": sigma_rate}
+        sums = self.distribution.compute_gradients(
+            torch.from_numpy(self.samples), torch.from_numpy(weights), objective_sense="max"
         )
+        return {name: total.numpy() for name, total in sums.items()}
 
     def _stretched(self, normals: np.ndarray) -> np.ndarray:
         return normals * self.sigma
-
-    def _gradients(self, weights: np.ndarray) -> dict[str, torch.Tensor]:
-        # What `compute_gradients` calls once it has ranked. These weights are ranked and centred.
-        return self.distribution._compute_gradients(
-            torch.from_numpy(self.samples), torch.from_numpy(weights), "centered"
-        )
 
 
 class UnpairedGaussian(Gaussian):
@@ -89,29 +80,32 @@ class FullGaussian(Gaussian):
     family: Any = distributions.ExpGaussian
 
     @property
+    def factor(self) -> np.ndarray:
+        return self.distribution.A.numpy()
+
+    @property
     def sigma(self) -> np.ndarray:
-        return np.linalg.norm(self.distribution.A.numpy(), axis=1)
+        return np.sqrt(np.vecdot(self.factor, self.factor))
 
     @property
     def covariance(self) -> np.ndarray:
-        factor = self.distribution.A.numpy()
-        return factor @ factor.T
+        return self.factor @ self.factor.T
 
     @property
     def whitening(self) -> np.ndarray:
         return self.distribution.A_inv.numpy()
 
-    def reshape(self, centre: np.ndarray, axes: np.ndarray, lengths: np.ndarray) -> None:
-        """Take these principal `axes` (columns), and standard deviations along them."""
-        self.place(centre, axes * lengths)
-        self.distribution.parameters["sigma_inv"] = torch.from_numpy((axes / lengths).T)
+    def reshape(self, centre: np.ndarray, factor: np.ndarray, whitening: np.ndarray) -> None:
+        """Take A = `factor`, whose inverse is `whitening`."""
+        self.place(centre, factor)
+        self.distribution.parameters["sigma_inv"] = torch.from_numpy(whitening)
 
     def rescale(self, factor: float) -> None:
         super().rescale(factor)
         self.whitening[:] /= factor
 
     def _stretched(self, normals: np.ndarray) -> np.ndarray:
-        return normals @ self.distribution.A.numpy().T
+        return normals @ self.factor.T
 
 
 class Momentum:
@@ -122,7 +116,8 @@ class Momentum:
             solution_length=size, dtype=torch.float64, stepsize=0.5, momentum=momentum, max_speed=1
         )
 
+    @torch.inference_mode()
     def velocity(self, gradient: np.ndarray) -> np.ndarray:
         if not gradient.any():  # ClipUp would divide by zero.
             return gradient
-        return self._clipup.ascent(torch.from_numpy(gradient)).numpy()
+        return self._clipup.ascent(torch.from_numpy(gradient), cloned_result=False).numpy()

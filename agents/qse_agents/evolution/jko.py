@@ -1,7 +1,6 @@
 """Wasserstein proximal (Jordan-Kinderlehrer-Otto) steps on a Gaussian."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from qse_agents.allocation import Allocator
 from qse_agents.evolution.es import ES
 from qse_agents.evolution.ranks import normalised
 from qse_agents.evolution.strategy import Search, Update
-from qse_gym import checks
+from qse_agents.validation import real
 
 
 def proximal_step(
@@ -28,7 +27,6 @@ def entropy_step(variances: np.ndarray, heat: float) -> np.ndarray:
     return (variances + 2 * heat + np.sqrt(variances * (variances + 4 * heat))) / 2
 
 
-@dataclass(frozen=True, kw_only=True)
 class JKO(ES):
     """JKO steps of length η·σ² on E[-Ĉ], then on the entropy, with `ES`'s Ĉ, η and mean σ.
 
@@ -36,17 +34,11 @@ class JKO(ES):
     covariance narrows along steep directions and widens along flat ones.
     """
 
-    hessian_rate: float = 0.1  # The weight of one generation in the running Hessian.
-    temperature: float = 1.0  # The entropy's weight, times d.
-    anisotropy: float = 2.0  # The longest principal σ over the shortest, at most.
+    hessian_rate: Annotated[float, real(0, 1)] = 0.1  # One generation's weight in the Hessian.
+    temperature: Annotated[float, real(0, 1e3)] = 1.0  # The entropy's weight, times d.
+    anisotropy: Annotated[float, real(1, 1e3)] = 2.0  # The longest σ over the shortest.
 
     full_covariance: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("hessian_rate", self.hessian_rate, 0, 1)
-        checks.real("temperature", self.temperature, 0, 1e3)
-        checks.real("anisotropy", self.anisotropy, 1, 1e3)
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
@@ -74,6 +66,7 @@ class JKO(ES):
             variances, axes = np.linalg.eigh(covariance)
             heat = eta * variance * self.temperature / d
             lengths = np.sqrt(entropy_step(variances.clip(0), heat))
-            search.reshape(moved, axes, lengths.clip(lengths.max() / self.anisotropy))
+            lengths = lengths.clip(lengths.max() / self.anisotropy)
+            search.reshape(moved, axes * lengths, (axes / lengths).T)
 
         return search, update

@@ -1,31 +1,24 @@
 """Policy gradients with parameter-based exploration."""
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import centred_ranks
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_gym import checks
+from qse_agents.validation import real
 
 _MAX_CHANGE = 0.2  # Of an angle's σ in one generation.
 _ANISOTROPY = 3  # The largest σ over the least. An idle angle would take the whole move.
 
 
-@dataclass(frozen=True, kw_only=True)
 class PGPE(Banded):
     """Centred ranks of mirrored probes move the centre through ClipUp, and each angle's σ."""
 
-    speed: float = 0.3  # The centre's longest move, as a share of a probe's distance from it.
-    momentum: float = 0.5
-    sigma_rate: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("speed", self.speed, 0, 10)
-        checks.real("momentum", self.momentum, 0, 1)
-        checks.real("sigma_rate", self.sigma_rate, 0, 10)
+    speed: Annotated[float, real(0, 10)] = 0.3  # The longest move over a probe's distance.
+    momentum: Annotated[float, real(0, 1)] = 0.5
+    sigma_rate: Annotated[float, real(0, 10)] = 0.1
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator

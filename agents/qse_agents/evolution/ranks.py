@@ -25,11 +25,13 @@ def by_rank(scores: np.ndarray, table: np.ndarray) -> np.ndarray:
     return weights
 
 
+@compiled()
 def centred_ranks(scores: np.ndarray) -> np.ndarray:
     """Evenly spaced from 1/2 for the best to -1/2 for the worst."""
     return by_rank(scores, 0.5 - np.arange(len(scores)) / (len(scores) - 1))
 
 
+@compiled()
 def utilities(scores: np.ndarray) -> np.ndarray:
     """The natural ES's: logarithmic over the better half, and adding up to zero."""
     size = len(scores)

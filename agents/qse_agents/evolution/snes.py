@@ -1,27 +1,21 @@
 """The separable natural evolution strategy."""
 
 import math
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import utilities
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_gym import checks
+from qse_agents.validation import real
 
 
-@dataclass(frozen=True, kw_only=True)
 class SNES(Banded):
     """Natural gradient steps on the centre and on each angle's σ, from ranked mirrored probes."""
 
-    rate: float = 1.0  # Of the centre.
-    sigma_rate: float = 1.0  # Multiplies the usual (3 + log d) / (5·√d).
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("rate", self.rate, 0, 10)
-        checks.real("sigma_rate", self.sigma_rate, 0, 2)
+    rate: Annotated[float, real(0, 10)] = 1.0  # Of the centre.
+    sigma_rate: Annotated[float, real(0, 2)] = 1.0  # Multiplies the usual (3 + log d) / (5·√d).
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
@@ -34,7 +28,8 @@ class SNES(Banded):
 
         def update(scores: np.ndarray) -> None:
             weights = utilities(scores)
-            size = np.abs(weights).sum()  # EvoTorch divides by it.
-            search.follow(weights, self.rate * size, sigma_rate * size)
+            sums, size = search.gradients(weights), np.abs(weights).sum()  # EvoTorch divides by it.
+            stretch = np.exp(sigma_rate * size / 2 * sums["sigma"])
+            search.place(search.centre + self.rate * size * sums["mu"], search.sigma * stretch)
 
         return search, update

@@ -3,16 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Annotated, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from pydantic import field_validator
 
 from qse_agents.allocation import AllocationOptions, Allocator
 from qse_agents.evolution.ranks import differ
+from qse_agents.validation import real, whole
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
-from qse_gym.errors import InputError, InputTypeError
+from qse_gym.errors import InputError
 
 MAX_POPULATION = 256  # Unless `population` asks for more.
 _CHECK_EVERY = 16  # Generations.
@@ -51,40 +52,29 @@ class Search(Protocol):
 Update = Callable[[np.ndarray], None]  # Moves a search, given the scores of its last samples.
 
 
-@dataclass(frozen=True, kw_only=True)
 class Strategy(AllocationOptions, ABC):
     """A radius is σ·√d / width: its square is about the loss that the probes' scatter causes."""
 
-    population: int | None = None  # None: 4 + probes_per_angle·d, made even.
-    probes_per_angle: float = 2.0
-    radius: float = 0.5  # The first, and the largest.
+    population: Annotated[int, whole(2)] | None = None  # None: 4 + probes_per_angle·d, made even.
+    probes_per_angle: Annotated[float, real(0, MAX_POPULATION)] = 2.0
+    radius: Annotated[float, real(1e-6, 10)] = 0.5  # The first, and the largest.
     observer: Callable[[Generation], object] | None = None
 
     full_covariance: ClassVar[bool] = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.population is not None:
-            size = checks.whole("population", self.population, 4 if self.full_covariance else 2)
-            if size % 2:
-                raise InputError(f"population must be even, got {size}.")
-            object.__setattr__(self, "population", size)
-        checks.real("probes_per_angle", self.probes_per_angle, 0, MAX_POPULATION)
-        checks.real("radius", self.radius, 1e-6, 10)
-        if self.observer is not None and not callable(self.observer):
-            raise InputTypeError(
-                f"observer must be a function of a Generation, got {self.observer!r}."
-            )
+    @field_validator("population")
+    @classmethod
+    def _in_pairs(cls, size: int | None) -> int | None:
+        least = 4 if cls.full_covariance else 2
+        if size is not None and checks.whole("population", size, least) % 2:
+            raise InputError(f"population must be even, got {size}.")
+        return size
 
     @abstractmethod
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
     ) -> tuple[Search, Update]:
         """A search of `allocator.size` probes around `centre`, and the rule that moves it."""
-
-    def matrices(self, size: int) -> int:
-        """How many d × d matrices a generation holds. EvoTorch's gradients have some a probe."""
-        return 3 * size + 12 if self.full_covariance else 0
 
     def next_radius(self, radius: float, allocator: Allocator) -> float:
         """The radius of the next generation, given the one that the update left."""
@@ -93,7 +83,8 @@ class Strategy(AllocationOptions, ABC):
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         brief, d = lab.brief, lab.brief.n_angles
         size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
-        numbers = (8 * size + self.matrices(size) * d) * d
+        matrices = 3 * size + 12 if self.full_covariance else 0  # EvoTorch holds some a probe.
+        numbers = (8 * size + matrices * d) * d
         checks.require_memory(8 * numbers, f"A population of {size:,} over {d:,} angles")
         from qse_agents.threads import one_thread
 
@@ -118,21 +109,13 @@ class Strategy(AllocationOptions, ABC):
                 allocator.submit(search.centre)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Banded(Strategy):
     """A strategy whose σ follows the search down."""
 
-    floor: float = 0.3  # radius² stays above this share of the measured loss.
-    reach: float = 0.0  # And above reach·(d + 4)² / shots, which falls as the error can.
-    slack: float = 1e9  # The radius stays within this factor of those two bounds.
-    cooling: float = 1e9  # Past cooling·d² shots, the largest radius² falls as 1/√shots.
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("floor", self.floor, 1e-6, 10)
-        checks.real("reach", self.reach, 0)
-        checks.real("slack", self.slack, 1)
-        checks.real("cooling", self.cooling, 1e-6)
+    floor: Annotated[float, real(1e-6, 10)] = 0.3  # radius² stays above this share of the loss,
+    reach: Annotated[float, real(0)] = 0.0  # and above reach·(d + 4)² / shots, as the error can.
+    slack: Annotated[float, real(1)] = 1e9  # The radius stays within this factor of those bounds.
+    cooling: Annotated[float, real(1e-6)] = 1e9  # Past cooling·d² shots, radius² ≲ 1/√shots.
 
     def next_radius(self, radius: float, allocator: Allocator) -> float:
         """Noise lets σ collapse or run away, so hold the strategy's own `radius` in a band."""

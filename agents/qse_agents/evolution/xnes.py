@@ -1,30 +1,23 @@
 """The exponential natural evolution strategy."""
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
 from qse_agents.allocation import Allocator
 from qse_agents.evolution.ranks import utilities
 from qse_agents.evolution.strategy import Banded, Search, Update
-from qse_gym import checks
+from qse_agents.validation import real
 
 
-@dataclass(frozen=True, kw_only=True)
 class XNES(Banded):
     """Natural gradient steps on the centre and the full covariance, from ranked mirrored probes."""
 
-    rate: float = 1.0  # Of the centre.
-    covariance_rate: float = 1.0  # Multiplies the usual 0.6·(3 + log d) / (d·√d).
+    rate: Annotated[float, real(0, 10)] = 1.0  # Of the centre.
+    covariance_rate: Annotated[float, real(0, 2)] = 1.0  # × the usual 0.6·(3 + log d) / d^1.5.
 
     full_covariance: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.real("rate", self.rate, 0, 10)
-        checks.real("covariance_rate", self.covariance_rate, 0, 2)
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator
@@ -34,4 +27,15 @@ class XNES(Banded):
         search = FullGaussian(centre, sigma, allocator.size, rng)
         d = len(centre)
         covariance_rate = self.covariance_rate * 0.6 * (3 + math.log(d)) / d**1.5
-        return search, lambda scores: search.follow(utilities(scores), self.rate, covariance_rate)
+
+        def update(scores: np.ndarray) -> None:
+            sums, factor = search.gradients(utilities(scores)), search.factor
+            values, axes = np.linalg.eigh(sums["M"])
+            stretch = np.exp(covariance_rate / 2 * values)
+            search.reshape(
+                search.centre + self.rate * factor @ sums["d"],
+                factor @ (axes * stretch) @ axes.T,
+                (axes / stretch) @ axes.T @ search.whitening,
+            )
+
+        return search, update

@@ -1,13 +1,35 @@
-import json
-import tomllib
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from qse_agents.study.cloner import _checked, run
+from qse_agents import evaluate, load_results, run_study
+from qse_agents.cli import main
 from qse_agents.study.cloner_paper import train_and_test
-from qse_agents.trials import evaluate
+from qse_agents.study.plan import make_plan
+from qse_agents.study.results import Results
+from qse_gym.errors import InputError
+
+SMALL = """
+kind = "cloner"
+seeds = 3
+
+[[compare]]
+agents = ["start", "mle"]
+keywords = { evaluations = 8, visibility = 0.8 }
+
+[[compare]]
+id = "QSE-Interferometer-v0"
+agents = ["start"]
+keywords = { target = [0, 1, 0, 1] }
+"""
+
+
+def qse(*arguments):
+    with pytest.raises(SystemExit) as end:
+        main([str(argument) for argument in arguments])
+    return end.value.code
 
 
 def test_the_protocol_is_the_zoo_agent_followed_by_forty_fresh_states():
@@ -27,39 +49,53 @@ def test_the_replayed_simplexes_are_made_of_the_probes():
         assert np.abs(simplex[:, None] - training.probes).sum(-1).min(1).max() < 1e-12
 
 
-def test_a_small_study_writes_everything_once(tmp_path, capsys):
-    compare = [{"agents": ["start", "mle"], "keywords": {"evaluations": 8, "visibility": 0.8}}]
-    config = {"kind": "cloner", "seeds": 3, "compare": compare}
-    run(config, tmp_path)
-    printed = capsys.readouterr().out
-    assert "0.840 ± 0.033" in printed and "| mle" in printed
-    names = {"figure2.png", "figure3.png", "report.md", "results.json"}
-    assert {path.name for path in tmp_path.iterdir()} == names
-    result = json.loads((tmp_path / "results.json").read_text())["compare"][0]
-    errors = [episode["error"] for episode in result["agents"]["mle"]]
-    np.testing.assert_allclose(errors, result["floors"], atol=0.03)
-    with pytest.raises(FileExistsError):
-        run(config, tmp_path)
+def test_a_cloner_study_is_resumable_jobs_with_a_report(tmp_path, capsys):
+    (file := tmp_path / "cloner.toml").write_text(SMALL)
+    assert qse("study", file, "--dry-run") == 0
+    assert capsys.readouterr().out.endswith("Jobs: 5\n")  # Three agents, a floor, the protocol.
+    out = tmp_path / "out"
+    assert qse("study", file, "--out", out, "--workers", 0) == 0
+
+    keywords = {"evaluations": 8, "visibility": 0.8}
+    expected = evaluate("QSE-Cloner-v0", "mle", episodes=3, seed=2027, **keywords)
+    assert load_results(out).query("agent == 'mle'").error.tolist() == expected.errors.tolist()
+    (floors,) = Results(out).cells[1].values("floor")
+    assert min(floors) > 0.002  # No setting makes up for a poor visibility.
+    near = np.mean(expected.errors - floors <= 0.013)
+    first = train_and_test(2027, 2, 40).summary()
+    text = (out / "report.md").read_text("utf-8")
+    assert re.search(rf"\| mle \| {expected.median:.4f} \|.*\| {near:.1%} \|\n", text)
+    assert f"| 2 | Ours, first seed | {first[0]:.2f} | {first[1]:.2f} | 45.00 |" in text
+    assert [(out / link).is_file() for link in re.findall(r"\]\((.*)\)", text)] == [True, True]
+
+    (lost,) = [job for job in make_plan(file).jobs if job.label.startswith("evaluate mle")]
+    (out / "jobs" / lost.id / "result.json").unlink()
+    assert run_study(file, out, workers=0).ran == [lost.id]
 
 
-def test_the_committed_study_is_valid():
-    path = Path(__file__).parents[2] / "scripts" / "studies" / "cloner.toml"
-    assert _checked(tomllib.loads(path.read_text("utf-8")))["seeds"] == 200
+def test_the_committed_study_compares_agents_on_200_devices():
+    plan = make_plan(Path(__file__).parents[2] / "scripts" / "studies" / "cloner.toml")
+    assert {(job.arguments["seed"], job.arguments["instances"]) for job in plan.jobs} == {
+        (2027, 200)
+    }
+    assert sum("evaluate" in run["jobs"] for run in plan.runs) == 2 * 7 + 4 + 2 * 6
 
 
 @pytest.mark.parametrize(
     ("config", "message"),
     [
+        ({"kind": "clone"}, "kind must be 'cloner'"),
         ({"devise": {}}, "Did you mean 'device'"),
-        ({"device": {"offset_deg": -1}}, "offset_deg must lie"),
+        ({"device": {"offset_deg": -1}}, "device: offset_deg must lie"),
         ({"device": {"n_angles": 3}}, "key of .device."),
-        ({"compare": {"agents": ["mle"]}}, "list of"),
-        ({"compare": [{"agents": "mle"}]}, "list of names"),
-        ({"compare": [{"agents": ["mle"], "id": "QSE-Eavesdrop-v0"}]}, "not eavesdrop"),
+        ({"compare": {"agents": ["mle"]}}, "compare must be a list"),
+        ({"compare": [{"agents": "mle"}]}, "compare]] 1: agents must be a list"),
+        ({"compare": [{"agents": ["pauli"]}]}, "compare]] 1: .*not cloner"),
+        ({"compare": [{"agents": ["mle"], "keywords": {"los": 0}}]}, "compare]] 1: .*'loss'"),
         ({"compare": [{"agents": ["mine:Agent"]}]}, "imports no code"),
     ],
 )
 def test_a_bad_study_is_refused_before_anything_is_written(tmp_path, config, message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        run(config, tmp_path / "out")
+    with pytest.raises(InputError, match=message):
+        run_study({"kind": "cloner"} | config, tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -24,19 +24,14 @@ def command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs; run none.")] = False,
 ) -> None:
     """Run the missing jobs of a study, and write its report."""
-    from qse_agents.study.design import read_config
     from qse_agents.study.jobs import RESULT, Store
     from qse_agents.study.launch import run_study
     from qse_agents.study.plan import make_plan
     from qse_gym.errors import InputError
 
-    config = read_config(file)
     if out is None and not dry_run:
         raise InputError("Give a folder for the results: --out DIR.")
-    if "kind" in config:
-        _hand_over(config, None if dry_run or ray or workers is not None else out)
-        return
-    plan = make_plan(config)
+    plan = make_plan(file)
     if dry_run or out is None:
         for job in plan.jobs:
             done = out and (Store(out).folder(job) / RESULT).exists()
@@ -57,16 +52,3 @@ def command(
     if not tally.ran and not tally.kept:
         raise typer.Exit(1)
     report.command(out)
-
-
-def _hand_over(config: dict, out: Path | None) -> None:
-    """A study of another kind has a runner of its own."""
-    from pkgutil import resolve_name
-
-    from qse_gym.checks import choose
-    from qse_gym.errors import InputError
-
-    runner = choose("kind", config["kind"], {"cloner": "qse_agents.study.cloner:run"})
-    if out is None:
-        raise InputError("A cloner study has no jobs: drop --dry-run, --ray and --workers.")
-    resolve_name(runner)(config, out)

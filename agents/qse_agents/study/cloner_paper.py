@@ -10,14 +10,18 @@ from qse_agents.baselines.nelder_mead import simplex_search
 from qse_agents.zoo import make_agent
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.lab import Lab, Referee
+from qse_gym.physics.cloner import OPTIMUM_DEG
 from qse_gym.sampling.streams import agent_generator
 from qse_gym.tasks.cloner import ClonerTask
 
 TEST_STATES = 40
+EVALUATIONS = {2: 40, 3: 60}  # The experiment's, by the number of angles.
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
+    """One training and its test."""
+
     device: np.ndarray  # The hidden one, for pictures.
     probes: np.ndarray  # [evaluation, d] radians
     measured: np.ndarray  # [evaluation, 2] fidelities
@@ -25,6 +29,12 @@ class Training:
     angles: np.ndarray  # [d] radians: the best vertex.
     tested: np.ndarray  # [TEST_STATES, 2] fidelities measured there.
     fidelities: list[float]  # The true ones.
+
+    def summary(self) -> list[float]:
+        """φ, θ, ω, evaluations, each clone's test mean and deviation, and the true fidelities."""
+        angles = np.append(np.degrees(self.angles), OPTIMUM_DEG[2])[:3]
+        test = np.stack([self.tested.mean(0), self.tested.std(0, ddof=1)], axis=1).ravel()
+        return np.concatenate([angles, [len(self.costs)], test, self.fidelities]).tolist()
 
     def simplexes(self) -> list[np.ndarray]:
         """The simplex of each iteration. SciPy shows only the last, so the costs are replayed."""

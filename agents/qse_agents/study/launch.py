@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from qse_agents.storage import PathLike, locked, read_record, write_record
-from qse_agents.study.design import read_config
 from qse_agents.study.jobs import Store, digest
 from qse_agents.study.plan import StudyPlan, make_plan
-from qse_agents.study.results import MANIFEST
+from qse_agents.study.results import FORMAT_VERSION, MANIFEST
 from qse_agents.study.runner import Tally, run_jobs
 from qse_gym.errors import OutputExistsError
 
@@ -24,7 +23,7 @@ def run_study(
 ) -> Tally:
     """Run the jobs that `out` lacks. `study` is a TOML file, or its content; see `run_jobs`."""
     if not isinstance(study, StudyPlan):
-        study = make_plan(study if isinstance(study, Mapping) else read_config(study))
+        study = make_plan(study)
     out, design = Path(out), study.design
     _require_own_folder(out, design.name)
     content = {
@@ -35,7 +34,9 @@ def run_study(
         "jobs": {job.id: job.label for job in study.jobs},
     }
     with locked(out):
-        write_record(out / MANIFEST, "study", 1, {"checksum": digest(content), "study": content})
+        write_record(
+            out / MANIFEST, "study", FORMAT_VERSION, {"checksum": digest(content), "study": content}
+        )
         return run_jobs(study.jobs, Store(out), workers=workers, ray=ray, progress=progress)
 
 
@@ -44,7 +45,7 @@ def _require_own_folder(out: Path, name: str) -> None:
     if (out / MANIFEST).exists():
         earlier = name if (out / "jobs").is_dir() else None
         with suppress(ValueError, KeyError):  # A damaged manifest is written anew.
-            earlier = read_record(out / MANIFEST, "study", 1)["study"]["name"]
+            earlier = read_record(out / MANIFEST, "study", FORMAT_VERSION)["study"]["name"]
         if earlier == name:
             return
         if earlier is not None:

@@ -2,73 +2,130 @@
 
 import hashlib
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import PRESETS, preset
-from qse_agents.storage import package_versions
-from qse_agents.study.design import CONDITIONS, AgentSpec, Design, Environment, at, parse
+from qse_agents.storage import PathLike, package_versions
+from qse_agents.study.cloner import ClonerDesign
+from qse_agents.study.design import (
+    AgentTable,
+    Design,
+    EnvironmentTable,
+    at,
+    read_config,
+    require_few,
+    sweep,
+)
 from qse_agents.study.jobs import Job, file_digests
-from qse_agents.study.results import CELL
+from qse_agents.study.results import CELL, describe
 from qse_agents.study.runner import with_needs
 from qse_agents.trials import prepare
+from qse_agents.validation import validated
 from qse_agents.zoo import make_agent
+from qse_gym import checks
 from qse_gym.envs.core import Episodes
-from qse_gym.envs.experiment import task_kind
+from qse_gym.envs.experiment import task_class, task_kind
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
-_WORK = "qse_agents.study.work"
+CONDITIONS = ("count_law", "count_cap", "count_failures", "noise")  # The fourth panel's axis.
 
 
 @dataclass(frozen=True)
 class StudyPlan:
+    """A checked study with all its jobs."""
+
     config: dict[str, Any]
     design: Design
     runs: list[dict[str, Any]]  # One for each cell and seed: what it is, and its jobs' ids.
     jobs: list[Job]
 
 
-def make_plan(config: Mapping[str, Any]) -> StudyPlan:
-    design = parse(config)
+class _Task(NamedTuple):
+    """One choice from the lists of an environment's table."""
+
+    key: str  # Where the file names it.
+    table: EnvironmentTable
+    keywords: dict[str, Any]
+    agents: list[tuple[str, AgentTable]]  # With their keys.
+    budgets: list[Any]  # Rising. None: the environment's own.
+    instances: int
+
+
+def make_plan(study: PathLike | Mapping[str, Any]) -> StudyPlan:
+    """Check `study`, a TOML file or its content, and list its jobs."""
+    config = dict(study) if isinstance(study, Mapping) else read_config(study)
+    cloner = validated(ClonerDesign, config) if "kind" in config else None
+    design = cloner.ordinary() if cloner else validated(Design, config)
     runs: dict[tuple, dict[str, Any]] = {}
-    jobs: list[Job] = []
-    for env, setting in zip(design.environments, _settings(design.environments), strict=True):
-        for spec in env.agents:
-            with at(f"{env.key} ({env.env_id}) with {spec.key} ({spec.label})"):
-                for run, own in _runs(env, setting, spec, design.seeds):
+    tasks = list(_tasks(design))
+    for task, setting in zip(tasks, _settings(tasks), strict=True):
+        for key, agent in task.agents:
+            with at(f"{task.key} ({task.table.id}) with {key} ({agent.title})"):
+                for run in _runs(task, setting, agent, design.seeds):
                     place = tuple(run[name] for name in (*CELL, "seed"))
-                    if runs.setdefault(place, run) is not run:
+                    if _stored(runs.setdefault(place, run)) != _stored(run):
                         raise InputError("An earlier table fills the same cell. Give it a label.")
-                    jobs += own
-    return StudyPlan(dict(config), design, list(runs.values()), with_needs(jobs))
+    if cloner:
+        arguments = {"seed": cloner.seed, "instances": cloner.seeds, "device": cloner.device}
+        runs[()] = {"jobs": {"protocol": _job("protocol", arguments, "of the cloning experiment")}}
+    if not runs:
+        raise InputError("environments: a study needs one or more [[environments]] tables.")
+    jobs = with_needs(job for run in runs.values() for job in run["jobs"].values())
+    return StudyPlan(config, design, [_stored(run) for run in runs.values()], jobs)
 
 
-def _text(keywords: Mapping[str, Any]) -> list[str]:
-    return [
-        ", ".join(_text(value)) if isinstance(value, dict) else f"{key}={value}"
-        for key, value in keywords.items()
-    ]
+def _stored(run: dict[str, Any]) -> dict[str, Any]:
+    return run | {"jobs": {work: job.id for work, job in run["jobs"].items()}}
 
 
-def _settings(environments: list[Environment]) -> Iterator[str]:
-    """A name for each environment, apart from its size and condition: only what tells it apart."""
-    seen: dict[tuple[str, str], set[str]] = {}
-    unlabelled = [env for env in environments if env.label is None]
-    for key in {key for env in unlabelled for key in env.keywords}:
-        for env in unlabelled:
-            seen.setdefault((env.env_id, key), set()).add(repr(env.keywords.get(key)))
-    for env in environments:
+def _job(
+    work: str, arguments: dict[str, Any], label: str, needs: Any = None, **sources: Any
+) -> Job:
+    fingerprint = {"version": package_versions()["qse-gym"], **sources}
+    function = f"qse_agents.study.work:{work}"
+    return Job(function, arguments, needs or {}, f"{work} {label}", fingerprint)
+
+
+def _tasks(design: Design) -> Iterator[_Task]:
+    by_label = {a.title: (f"[[agents]] {number}", a) for number, a in enumerate(design.agents, 1)}
+    runs = 0
+    for number, table in enumerate(design.environments, 1):
+        with at(key := f"[[environments]] {number}"):
+            labels = table.agents or by_label
+            agents = [checks.choose("entry of agents", label, by_label) for label in labels]
+            budgets: list[Any] = sorted(table.budgets or design.budgets or ()) or [None]
+            instances = table.instances or design.instances
+            checks.whole("diagnostics", table.diagnostics, 0, instances)
+            choices = sweep(given := table.model_extra or {})
+            require_few(
+                runs := runs + len(choices) * len(agents) * len(budgets) * len(design.seeds)
+            )
+        for choice in choices:
+            yield _Task(key, table, given | choice, agents, budgets, instances)
+
+
+def _settings(tasks: list[_Task]) -> Iterator[str]:
+    """A name for each task, apart from its size and condition: only what tells it apart."""
+    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
+    unlabelled = [task for task in tasks if task.table.label is None]
+    for key in {key for task in unlabelled for key in task.keywords}:
+        for task in unlabelled:
+            seen[task.table.id, key].add(repr(task.keywords.get(key)))
+    for _, table, keywords, *_ in tasks:
+        swept = [key for key, value in table if isinstance(value, list)]
         shown = {
             key: value
-            for key, value in env.keywords.items()
+            for key, value in keywords.items()
             if key not in (*CONDITIONS, "n_qubits")
-            and (key in env.swept or (env.label is None and len(seen[env.env_id, key]) > 1))
+            and (key in swept or (table.label is None and len(seen[table.id, key]) > 1))
         }
-        yield ", ".join([env.env_id if env.label is None else env.label, *_text(shown)])
+        yield describe(table.id if table.label is None else table.label, shown)
 
 
 def _condition(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,45 +134,41 @@ def _condition(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _runs(
-    env: Environment, setting: str, spec: AgentSpec, seeds: list[int]
-) -> Iterator[tuple[dict[str, Any], list[Job]]]:
-    keywords, files = _pinned(env.keywords)
-    condition = ", ".join(_text(_condition(keywords))).removeprefix("count_law=")
-    agent, source = _source(spec, task_kind(env.env_id))
-    fingerprint = {"version": package_versions()["qse-gym"], "agent": source, "files": files}
-    for budget in env.budgets:
-        given = keywords | ({"shots": budget} if budget else {})
+    task: _Task, setting: str, spec: AgentTable, seeds: list[int]
+) -> Iterator[dict[str, Any]]:
+    env_id, traced = task.table.id, task.table.diagnostics
+    keywords, files = _pinned(task.keywords)
+    condition = describe("", _condition(keywords)).removeprefix("count_law=")
+    agent, source = _source(spec, task_kind(env_id))
+    for budget in task.budgets:
+        given = task_class(env_id).with_budget(budget, keywords) if budget else keywords
         trainings: dict[int, Job] = {}
         if spec.train is None:
-            solver = make_agent(agent, task_kind(env.env_id), **spec.options)
-            brief = prepare(env.env_id, solver, given)[0].brief
+            solver = make_agent(agent, task_kind(env_id), **spec.options)
+            brief = prepare(env_id, solver, given)[0].brief
         else:
-            brief, trainings = _trainings(env.env_id, given, spec, seeds)
-        if env.diagnostics and brief.model.ansatz == "gates":
+            brief, trainings = _trainings(env_id, given, spec, seeds)
+        if traced and brief.model.ansatz == "gates":
             raise InputError("diagnostics follow angles, and this agent builds gates.")
         size = getattr(brief.model, "n_qubits", None)
-        cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.label), strict=True))
+        cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.title), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")
-        arguments = {
-            "agent": agent,
-            "options": {} if trainings else spec.options,
-            "env_id": env.env_id,
-            "keywords": given,
-        }
-        traced = env.diagnostics if budget == env.budgets[-1] else 0
+        player = {"agent": agent, "options": {} if trainings else spec.options}
+        counts = {"evaluate": task.instances, "diagnose": traced * (budget == task.budgets[-1])}
         for seed in seeds:
-            own = {"train": trainings[seed]} if trainings else {}
-            for work, count in (("evaluate", env.instances), ("diagnose", traced)):
-                if count:
-                    own[work] = Job(
-                        f"{_WORK}:{work}",
-                        arguments | {"seed": seed, "instances": count},
-                        {"trained": own["train"]} if trainings else {},
-                        f"{work} {spec.label} on {', '.join(filter(None, parts))}, seed {seed}",
-                        fingerprint,
-                    )
-            ids = {work: job.id for work, job in own.items()}
-            yield cell | {"seed": seed, "env_id": env.env_id, "jobs": ids}, list(own.values())
+            place = f"on {', '.join(filter(None, parts))}, seed {seed}"
+            where = {"env_id": env_id, "keywords": given, "seed": seed, "instances": task.instances}
+            jobs = {"train": trainings[seed]} if trainings else {}
+            needs = {"trained": trainings[seed]} if trainings else {}
+            for work in filter(counts.get, counts):
+                arguments, label = (
+                    player | where | {"instances": counts[work]},
+                    f"{spec.title} {place}",
+                )
+                jobs[work] = _job(work, arguments, label, needs, agent=source, files=files)
+            if brief.kind == "cloner":
+                jobs["floor"] = _job("floor", where, place)
+            yield cell | {"seed": seed, "env_id": env_id, "jobs": jobs}
 
 
 def _hash(path: Path) -> str:
@@ -130,7 +183,7 @@ def _pinned(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]
     return {**keywords, "target": str(Path(target).absolute())}, {"target": _hash(Path(target))}
 
 
-def _source(spec: AgentSpec, kind: str) -> tuple[str, Any]:
+def _source(spec: AgentTable, kind: str) -> tuple[str, Any]:
     """The agent's name for a worker, and what stands behind it: an edit there makes new jobs."""
     name = spec.name
     if spec.train is not None:
@@ -147,7 +200,7 @@ def _source(spec: AgentSpec, kind: str) -> tuple[str, Any]:
 
 
 def _trainings(
-    env_id: str, given: dict[str, Any], spec: AgentSpec, seeds: list[int]
+    env_id: str, given: dict[str, Any], spec: AgentTable, seeds: list[int]
 ) -> tuple[Brief, dict[int, Job]]:
     """The brief of the task that the policy is scored on, and its training for each seed."""
     from qse_agents.policies.recipe import Recipe
@@ -168,13 +221,8 @@ def _trainings(
     for key, value in (("control", shape.control), ("runs_per_step", home.runs)):
         if given.get(key, value) != value:
             raise InputError(f"{key} is {given[key]!r} here, and {value!r} in train.")
-    place = ", ".join([recipe.env_id, *_text(keywords)])
+    label = f"{spec.title} on {describe(recipe.env_id, keywords)}"
     return brief, {
-        seed: Job(
-            f"{_WORK}:train",
-            vars(recipe) | {"seed": seed},
-            label=f"train {spec.label} on {place}, seed {seed}",
-            fingerprint={"version": package_versions()["qse-gym"], "files": files},
-        )
+        seed: _job("train", vars(recipe) | {"seed": seed}, f"{label}, seed {seed}", files=files)
         for seed in seeds
     }

@@ -17,7 +17,7 @@ from qse_agents.study.jobs import Store, digest
 from qse_agents.study.statistics import PointEstimate, stratified_estimate
 from qse_gym.errors import InputError
 
-MANIFEST = "study.json"
+MANIFEST, FORMAT_VERSION = "study.json", 2
 CELL = ("setting", "condition", "n_qubits", "budget", "agent")
 _EPISODE = ("instance_seed", "error", "shots_used", "queries")
 _COLUMNS = ("study", "env_id", *CELL, "seed", "instance", *_EPISODE, "metric", "limit")
@@ -34,14 +34,20 @@ class Cell:
     n_qubits: int | None
     budget: int
     agent: str
-    scores: dict[int, dict[str, Any]] = field(default_factory=dict)  # By seed.
-    traces: dict[int, list[dict[str, Any]]] = field(default_factory=dict)
-    trainings: dict[str, dict[str, Any]] = field(default_factory=dict)  # By job.
-    seconds: list[tuple[float, float]] = field(default_factory=list)  # Wall and CPU, by seed.
+    # The records of its jobs: by the function in `work`, then by seed.
+    records: dict[str, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
+
+    def values(self, work: str) -> list[Any]:
+        """What the function `work` returned for each seed."""
+        return [record["value"] for record in self.records[work].values()]
 
     @property
     def first(self) -> dict[str, Any]:
-        return next(iter(self.scores.values()))
+        return self.values("evaluate")[0]
+
+    @property
+    def traces(self) -> list[Any]:
+        return self.values("diagnose")
 
     @property
     def metric(self) -> str:
@@ -54,12 +60,12 @@ class Cell:
     @cached_property
     def errors(self) -> np.ndarray:
         """[seeds, instances]"""
-        return np.array([score["error"] for score in self.scores.values()])
+        return np.array([score["error"] for score in self.values("evaluate")])
 
     @cached_property
     def curves(self) -> np.ndarray:
         """[checkpoints, seeds, instances]"""
-        return np.array([score["curves"] for score in self.scores.values()]).transpose(2, 0, 1)
+        return np.array([score["curves"] for score in self.values("evaluate")]).transpose(2, 0, 1)
 
     @cached_property
     def estimate(self) -> PointEstimate:
@@ -67,11 +73,17 @@ class Cell:
 
     def traced(self, key: str) -> np.ndarray:
         """[seeds, instances, ...] of a diagnostic, with NaN where it does not apply."""
-        return np.array([[run[key] for run in runs] for runs in self.traces.values()], float)
+        return np.array([[run[key] for run in runs] for runs in self.traces], float)
 
     def traced_curves(self, key: str) -> np.ndarray:
         """[seeds × instances, points] of a diagnostic that follows the run."""
         return np.concatenate(self.traced(key))
+
+
+def describe(name: str, keywords: Mapping[str, Any]) -> str:
+    """`name` and `keywords` as "name, key=value, ...", with the inner keys of a table."""
+    parts = (describe("", v) if isinstance(v, dict) else f"{k}={v}" for k, v in keywords.items())
+    return ", ".join(filter(None, [name, *parts]))
 
 
 def grouped(cells: Iterable[Cell], *names: str) -> dict[tuple, list[Cell]]:
@@ -86,21 +98,28 @@ class Results:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        if not (path := self.folder / MANIFEST).exists():
-            raise InputError(f"{folder} holds no study: there is no {MANIFEST} in it.")
-        record = read_record(path, "study", 1)
-        if record.get("checksum") != digest(study := record.get("study", {})):
-            raise InputError(f"{path} is damaged. Run `qse study` again to write it anew.")
-        self.name, self.description = study["name"], study["description"]
-        self.config, self.packages = study["config"], record["packages"]
         self.problems: list[str] = []
-        store = Store(folder)
-        records = {key: self._read(store, key, label) for key, label in study["jobs"].items()}
-        self.cells = _cells(study["runs"], records)
+        self.protocol: tuple[Path, Any] | None = None  # A cloner study's: its folder and value.
+        record = read_manifest(folder)
+        study, self.packages = record["study"], record["packages"]
+        self.name, self.description, self.config = map(study.get, ("name", "description", "config"))
+        records = {key: self._read(key, label) for key, label in study["jobs"].items()}
+        cells: dict[tuple, Cell] = {}
+        for run in study["runs"]:
+            found = {work: records[key] for work, key in run["jobs"].items() if records[key]}
+            if "protocol" in found:
+                place = self.folder / "jobs" / run["jobs"]["protocol"]
+                self.protocol = place, found["protocol"]["value"]
+            if "evaluate" in found:
+                names = tuple(run[name] for name in CELL)
+                cell = cells.setdefault(names, Cell(run["env_id"], *names))
+                for work in found:
+                    cell.records[work][run["seed"]] = found[work]
+        self.cells = list(cells.values())
 
-    def _read(self, store: Store, key: str, label: str) -> dict[str, Any] | None:
+    def _read(self, key: str, label: str) -> Any:
         try:
-            if (record := store.get(key)) is None:
+            if (record := Store(self.folder).get(key)) is None:
                 self.problems.append(f"No result for: {label}.")
         except (ValueError, OSError) as error:
             self.problems.append(str(error))
@@ -112,7 +131,7 @@ class Results:
         rows = []
         for cell in self.cells:
             place = self.name, cell.env_id, *(getattr(cell, name) for name in CELL)
-            for seed, score in cell.scores.items():
+            for seed, score in zip(cell.records["evaluate"], cell.values("evaluate"), strict=True):
                 for index, episode in enumerate(zip(*map(score.get, _EPISODE), strict=True)):
                     rows.append((*place, seed, index, *episode, score["metric"], cell.limit))
         return pd.DataFrame(rows, columns=_COLUMNS).astype({"n_qubits": "Int64", "limit": float})
@@ -123,27 +142,22 @@ class Results:
         for cell in self.cells:
             row = {name: getattr(cell, name) for name in CELL}
             for key in ("steps", "shots", "seconds", "cpu_seconds"):
-                row[f"training_{key}"] = np.mean([t[key] for t in cell.trainings.values()] or [0])
-            wall, cpu = np.sum(cell.seconds, axis=0) / cell.errors.size
-            rows.append(row | {"episode_seconds": wall, "episode_cpu_seconds": cpu})
+                row[f"training_{key}"] = np.mean([t[key] for t in cell.values("train")] or [0])
+            for key in ("seconds", "cpu_seconds"):
+                spent = sum(record[key] for record in cell.records["evaluate"].values())
+                row[f"episode_{key}"] = spent / cell.errors.size
+            rows.append(row)
         return pd.DataFrame(rows)
 
 
-def _cells(runs: list[dict[str, Any]], records: Mapping[str, Any]) -> list[Cell]:
-    cells: dict[tuple, Cell] = {}
-    for run in runs:
-        found = {work: records[key] for work, key in run["jobs"].items() if records[key]}
-        if "evaluate" not in found:
-            continue
-        place = tuple(run[name] for name in CELL)
-        cell = cells.setdefault(place, Cell(run["env_id"], *place))
-        cell.scores[run["seed"]] = found["evaluate"]["value"]
-        cell.seconds.append((found["evaluate"]["seconds"], found["evaluate"]["cpu_seconds"]))
-        if "diagnose" in found:
-            cell.traces[run["seed"]] = found["diagnose"]["value"]
-        if "train" in found:
-            cell.trainings[run["jobs"]["train"]] = found["train"]["value"]
-    return list(cells.values())
+def read_manifest(folder: PathLike) -> dict[str, Any]:
+    """The record that lists the runs and jobs of the study in `folder`."""
+    if not (path := Path(folder, MANIFEST)).exists():
+        raise InputError(f"{folder} holds no study: there is no {MANIFEST} in it.")
+    record = read_record(path, "study", FORMAT_VERSION)
+    if record.get("checksum") != digest(record.get("study", {})):
+        raise InputError(f"{path} is damaged. Run `qse study` again to write it anew.")
+    return record
 
 
 def load_results(folder: PathLike, partial: bool = False) -> pd.DataFrame:

@@ -1,36 +1,33 @@
-"""The functions that a study's jobs call. `trained` is the folder of a training job."""
+"""The functions that a study's jobs call. Each takes the job's folder first."""
 
 import shutil
 import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qse_agents import trials
 from qse_agents.agent import Agent
 from qse_agents.zoo import make_agent
-from qse_gym.envs.experiment import task_kind
+from qse_gym.checks import options_among
+from qse_gym.envs.experiment import task_class, task_kind
+from qse_gym.envs.lab import Referee
+from qse_gym.physics.cloning import best_setting
 from qse_gym.sampling.streams import episode_seeds
 
 POLICY = "policy"
 
 
-def train(
-    folder: Path,
-    algorithm: str,
-    env_id: str,
-    keywords: dict[str, Any],
-    steps: int,
-    seed: int,
-    options: dict[str, Any],
-) -> dict[str, Any]:
+def train(folder: Path, keywords: dict[str, Any], **recipe: Any) -> dict[str, Any]:
+    """Train a policy into `folder`/policy, and return what it cost."""
     from qse_agents.policies import training
     from qse_agents.study.diagnostics.policy_gradient import GradientWatch
 
     # A resumed training would end on other weights than an unbroken one, so it starts over.
     shutil.rmtree(out := folder / POLICY, ignore_errors=True)
     watch, start = GradientWatch(), time.perf_counter()
-    how: dict[str, Any] = {"steps": steps, "seed": seed, "options": options, "callback": watch}
-    record = training.train(algorithm, env_id, out=out, **how, **keywords).record
+    record = training.train(out=out, callback=watch, **recipe, **keywords).record
     return {
         "steps": record["steps_done"],
         "shots": record["shots"],
@@ -40,21 +37,15 @@ def train(
     }
 
 
-def _agent(name: str, env_id: str, options: dict[str, Any], trained: Path | None) -> Agent:
-    return make_agent(trained / POLICY if trained else name, task_kind(env_id), **options)
+def _agent(env_id: str, agent: str, options: dict[str, Any], trained: Path | None = None) -> Agent:
+    return make_agent(trained / POLICY if trained else agent, task_kind(env_id), **options)
 
 
 def evaluate(
-    folder: Path,
-    agent: str,
-    options: dict[str, Any],
-    env_id: str,
-    keywords: dict[str, Any],
-    seed: int,
-    instances: int,
-    trained: Path | None = None,
+    folder: Path, env_id: str, keywords: dict[str, Any], seed: int, instances: int, **agent: Any
 ) -> dict[str, Any]:
-    solver = _agent(agent, env_id, options, trained)
+    """An agent's scores, as a list over the episodes for each."""
+    solver = _agent(env_id, **agent)
     result = trials.evaluate(env_id, solver, episodes=instances, seed=seed, **keywords)
     episodes = result.episodes
     return {
@@ -63,6 +54,7 @@ def evaluate(
         "limits": result.limits,
         "instance_seed": [episode.seed for episode in episodes],
         "error": [episode.error for episode in episodes],
+        "report": [episode.report for episode in episodes],
         "shots_used": [episode.shots_used for episode in episodes],
         "queries": [episode.queries for episode in episodes],
         "curves": [[float(f"{error:.4g}") for error in episode.curve] for episode in episodes],
@@ -70,16 +62,37 @@ def evaluate(
 
 
 def diagnose(
-    folder: Path,
-    agent: str,
-    options: dict[str, Any],
-    env_id: str,
-    keywords: dict[str, Any],
-    seed: int,
-    instances: int,
-    trained: Path | None = None,
+    folder: Path, env_id: str, keywords: dict[str, Any], seed: int, instances: int, **agent: Any
 ) -> list[dict[str, Any]]:
+    """The convergence diagnostics of each episode."""
     from qse_agents.study.diagnostics import traces
 
-    solver = _agent(agent, env_id, options, trained)
-    return list(traces.diagnose(env_id, solver, episode_seeds(seed, instances), keywords))
+    seeds = episode_seeds(seed, instances)
+    return list(traces.diagnose(env_id, _agent(env_id, **agent), seeds, keywords))
+
+
+def floor(
+    folder: Path, env_id: str, keywords: dict[str, Any], seed: int, instances: int
+) -> list[float]:
+    """The error of each hidden cloner at its own best setting."""
+    referee, errors = Referee(env_id, **options_among(keywords, task_class(env_id))), []
+    task: Any = referee.task
+    for one in episode_seeds(seed, instances):
+        lab, d = referee.open(one), task.brief.n_angles
+        lab.submit(np.radians(best_setting(task.targets[0], task.model.asymmetry, d)[:d]))
+        errors.append(referee.score().error)
+    return errors
+
+
+def protocol(folder: Path, seed: int, instances: int, device: dict[str, Any]) -> dict[int, Any]:
+    """Repeat the cloning experiment with 2 and 3 angles. Its figures go in `folder`."""
+    from qse_agents.study.cloner_paper import EVALUATIONS, train_and_test
+    from qse_agents.study.report.cloner_figures import simplexes_on_cost, training_curves
+
+    seeds = episode_seeds(seed, instances)
+    runs = {d: [train_and_test(s, d, n, **device) for s in seeds] for d, n in EVALUATIONS.items()}
+    flawless = train_and_test(seeds[0], 2, 40, offset_deg=0, pairs_per_evaluation=10**9)
+    panels = {"No offsets, no shot noise": flawless, "Hidden offsets, shot noise": runs[2][0]}
+    simplexes_on_cost(panels).savefig(folder / "figure2.png")
+    training_curves({f"{d} angles": runs[d][0] for d in runs}).savefig(folder / "figure3.png")
+    return {d: [training.summary() for training in runs[d]] for d in runs}

@@ -9,7 +9,7 @@ import torch
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.callbacks import BaseCallback
 
-from qse_agents.study.diagnostics.convergence import gradient_variance
+from qse_agents.study.diagnostics import gradient_variance
 
 
 class GradientWatch(BaseCallback):

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from qse_agents.agent import Agent, PolicyAgent
-from qse_agents.study.diagnostics import convergence
-from qse_agents.trials import begun, play, prepare
+from qse_agents.agent import Agent
+from qse_agents.study import diagnostics
+from qse_agents.trials import prepare
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import drawn_runs
 from qse_gym.devices.state_model import StateModel
@@ -39,50 +39,29 @@ class Point(NamedTuple):
     mirrored: bool
 
 
-def _point(
-    queries: int,
-    shots: int,
-    target: np.ndarray,
-    estimate: np.ndarray,
-    probes: np.ndarray,
-    runs: int,
-) -> Point:
-    generation = len(probes) >= 4
-    centre = probes.mean(axis=0) if generation else estimate.copy()
-    sigma = max(float(np.sqrt(np.mean((probes - centre) ** 2))), 1e-9)
-    mirrored = generation and np.allclose(probes[0] + probes[1], 2 * centre, rtol=0, atol=1e-9)
-    runs = runs if generation else 0
-    return Point(queries, shots, target.copy(), estimate.copy(), centre, sigma, runs, mirrored)
-
-
 def diagnose(
     env_id: str, agent: Agent, seeds: Sequence[int], keywords: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
     """For each seed's instance: the rates, and the curves at two shot counts a decade."""
     task: Any
-    task, agent, keywords = prepare(env_id, agent, keywords)
-    if isinstance(agent, PolicyAgent):
-        traces = _trace_policy(env_id, agent, seeds, keywords)
-    else:
-        traces = [_trace_optimiser(task, agent, seed) for seed in seeds]
+    task, agent, _ = prepare(env_id, agent, keywords)
     grid = checkpoints(task.brief.shots)[::-4][::-1]
-    for seed, trace in zip(seeds, traces, strict=True):
-        if not trace:
+    for seed in seeds:
+        if not (trace := _trace(task, agent, seed)):
             raise InputError("The agent measured nothing, so it has no run to diagnose.")
         rng = np.random.default_rng(seed)
         yield _rates(task.model, trace, rng) | _curves(task.model, trace, grid, rng)
 
 
-def _trace_optimiser(task: Any, agent: Agent, seed: int) -> list[Point]:
+def _trace(task: Any, agent: Agent, seed: int) -> list[Point]:
     inner, queries = Referee(task).open(seed), 0
     trace: list[Point] = []
 
     def through(method: Callable[..., Readings], probes: np.ndarray, *how: Any) -> Readings:
         nonlocal queries
         if not trace or queries >= _SPACING * trace[-1].queries:
-            runs = how[0] if len(how) == 2 else 0
-            seen = lab.shots_used, task.targets[0], lab.estimate, probes, runs
-            trace.append(_point(queries, *seen))
+            seen = queries, lab.shots_used, task.targets[0].copy(), lab.estimate.copy()
+            trace.append(Point(*seen, *_search(probes, lab.estimate, how[0] if how[1:] else 0)))
         queries += len(probes)
         return method(probes, *how)
 
@@ -92,37 +71,24 @@ def _trace_optimiser(task: Any, agent: Agent, seed: int) -> list[Point]:
     return trace
 
 
-def _trace_policy(
-    env_id: str, agent: PolicyAgent, seeds: Sequence[int], keywords: Mapping[str, Any]
-) -> list[list[Point]]:
-    core = begun(env_id, seeds, keywords)
-    task: Any = core.task
-    traces: list[list[Point]] = [[] for _ in seeds]
-    queries, due = 0, 0.0
-
-    def watch(rows: np.ndarray, probes: np.ndarray) -> None:
-        nonlocal queries, due
-        if queries >= due:
-            due = _SPACING * queries
-            for row, own in zip(rows, probes, strict=True):
-                seen = int(core.meter.used[row]), task.targets[row], core.control.estimate[row]
-                traces[row].append(_point(queries, *seen, own, core.brief.runs))
-        queries += probes.shape[1]
-
-    for _ in play(core, agent, watch):
-        pass
-    return traces
+def _search(probes: np.ndarray, estimate: np.ndarray, runs: int) -> tuple[Any, float, int, bool]:
+    """The last four fields of a `Point`."""
+    generation = len(probes) >= 4
+    centre = probes.mean(axis=0) if generation else estimate.copy()
+    sigma = max(float(np.sqrt(np.mean((probes - centre) ** 2))), 1e-9)
+    mirrored = generation and np.allclose(probes[0] + probes[1], 2 * centre, rtol=0, atol=1e-9)
+    return centre, sigma, runs if generation else 0, mirrored
 
 
-def _loss(model: StateModel, target: np.ndarray) -> convergence.Loss:
+def _loss(model: StateModel, target: np.ndarray) -> diagnostics.Loss:
     return lambda angles: 1 - model.simulator.success_probability(target, angles)
 
 
-def _optimum(loss: convergence.Loss, start: np.ndarray) -> np.ndarray:
+def _optimum(loss: diagnostics.Loss, start: np.ndarray) -> np.ndarray:
     """The minimum whose basin holds `start`."""
 
     def both(angles: np.ndarray) -> tuple[float, np.ndarray]:
-        return loss(angles[None])[0], convergence.gradients(loss, angles)[0]
+        return loss(angles[None])[0], diagnostics.gradients(loss, angles)[0]
 
     return minimize(both, start, jac=True, method="L-BFGS-B", tol=1e-12).x
 
@@ -135,23 +101,23 @@ def _rates(model: StateModel, trace: list[Point], rng: np.random.Generator) -> d
     if len(stretch) < 2:
         return {"fell": False, "empirical": None, "pl": None, "hessian": None}
     losses, queries = losses[: len(stretch)], [p.queries for p in stretch]
-    slopes = np.vstack([convergence.gradients(_loss(model, p.target), p.estimate) for p in stretch])
-    speed = convergence.flow_time([p.estimate for p in stretch], slopes) / queries[-1]
+    slopes = np.vstack([diagnostics.gradients(_loss(model, p.target), p.estimate) for p in stretch])
+    speed = diagnostics.flow_time([p.estimate for p in stretch], slopes) / queries[-1]
     loss = _loss(model, stretch[-1].target)
     optimum = _optimum(loss, stretch[-1].estimate)
     sigma = float(np.median([p.sigma for p in stretch]))
     sharp, smooth = (
-        np.linalg.eigvalsh(convergence.smoothed_hessian(loss, optimum, width, rng))
+        np.linalg.eigvalsh(diagnostics.smoothed_hessian(loss, optimum, width, rng))
         for width in (1e-3, sigma)
     )
     rank = max(1, int(np.sum(sharp > 1e-3 * sharp[-1])))  # Spare angles leave flat directions.
     even = np.linspace(0, queries[-1], 100)  # So that the densely traced start weighs no more.
     return {
         "fell": bool(len(fallen)),
-        "empirical": convergence.empirical_rate(
+        "empirical": diagnostics.empirical_rate(
             even, np.exp(np.interp(even, queries, np.log(losses)))
         ),
-        "pl": 2 * speed * convergence.pl_constant(losses, slopes),
+        "pl": 2 * speed * diagnostics.pl_constant(losses, slopes),
         "hessian": 2 * speed * float(smooth[-rank]),
     }
 
@@ -166,7 +132,7 @@ def _curves(
     return {
         "shots": grid.tolist(),
         "wasserstein": [
-            convergence.wasserstein_distance(p.centre, p.sigma**2, optimum) for p in points
+            diagnostics.wasserstein_distance(p.centre, p.sigma**2, optimum) for p in points
         ],
         "variance": [noise[i][0] for i in indices],
         "snr": [noise[i][1] for i in indices],
@@ -186,8 +152,8 @@ def _es_noise(
         p = model.simulator.success_probability(point.target, probes)[None]
         return drawn_runs(p, row, point.runs, 10**12, model.count_law, meter).score[0]
 
-    samples = convergence.es_gradient_samples(
+    samples = diagnostics.es_gradient_samples(
         score, point.centre, point.sigma, rng, 2048, point.mirrored
     )
-    variance, signal = convergence.gradient_variance(samples)
+    variance, signal = diagnostics.gradient_variance(samples)
     return variance, signal / max(variance, 1e-300) * len(samples) / int(meter.used[0])

@@ -46,6 +46,11 @@ class Plot:
         self.axes.vlines(x, low, high, self.styles[agent]["color"], linewidth=1)
         self.line(agent, x, values, **style)
 
+    def band(self, agent: str, x: Any, estimates: Any) -> None:
+        values, low, high = np.transpose(estimates)
+        self.axes.fill_between(x, low, high, color=self.styles[agent]["color"], alpha=0.18, lw=0)
+        self.line(agent, x, values, marker="")
+
     def guide(self, label: str, x: Any, y: Any, style: str = "k--") -> None:
         self.legend[label] = self.axes.plot(x, y, style, linewidth=1)[0]
 

@@ -1,4 +1,4 @@
-"""What each plot of the report draws, given the cells that it shows."""
+"""The report's plots. A function's name is its figure's, and its docstring is the caption."""
 
 import textwrap
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ def _qubit_axis(plot: Plot, cells: list[Cell], label: str) -> None:
     plot.axes.set(xlabel="qubits n", ylabel=label, xlim=(ticks[0] / 1.1, ticks[-1] * 1.1))
 
 
-def against_qubits(plot: Plot, cells: list[Cell]) -> None:
+def qubits(plot: Plot, cells: list[Cell]) -> None:
+    """Error against the number of qubits, at the largest budget."""
     for agent, own in _agents(cells):
         plot.points(agent, _sizes(own), [cell.estimate for cell in own])
     for cell in cells:  # The limit bounds these, and not the IQM.
@@ -45,14 +46,11 @@ def against_qubits(plot: Plot, cells: list[Cell]) -> None:
     _qubit_axis(plot, cells, f"{cells[0].metric} at {cells[0].budget:,} shots")
 
 
-def against_shots(plot: Plot, cells: list[Cell]) -> None:
+def shots(plot: Plot, cells: list[Cell]) -> None:
+    """Error along the runs with the largest budget. Markers: where each budget ends."""
     for agent, own in _agents(cells, "budget"):
-        shots = own[-1].first["checkpoints"][::-4]
-        values, low, high = np.transpose([stratified_estimate(at) for at in own[-1].curves[::-4]])
-        plot.axes.fill_between(
-            shots, low, high, color=plot.styles[agent]["color"], alpha=0.18, lw=0
-        )
-        plot.line(agent, shots, values, marker="")
+        grid = own[-1].first["checkpoints"][::-4]
+        plot.band(agent, grid, [stratified_estimate(at) for at in own[-1].curves[::-4]])
         plot.points(agent, [c.budget for c in own], [c.estimate for c in own], linestyle="")
     top = plot.axes.dataLim.ymax
     if known := [cell for cell in cells if cell.limit]:
@@ -64,7 +62,8 @@ def against_shots(plot: Plot, cells: list[Cell]) -> None:
 
 
 def improvement(plot: Plot, cells: list[Cell]) -> None:
-    pairs = list(summary.improvements(cells))
+    """How often one agent ends below another on the same instance, over all sizes and budgets."""
+    pairs = list(summary.pairs(cells))
     for row, (_, _, chance) in enumerate(pairs):
         plot.axes.plot(chance[1:], [row, row], color="#333333")
         plot.axes.plot(chance.value, row, "o", color="#333333")
@@ -75,6 +74,13 @@ def improvement(plot: Plot, cells: list[Cell]) -> None:
 
 
 def rates(plot: Plot, cells: list[Cell]) -> None:
+    """The rate λ in e^(−λt), per query, while the infidelity first falls 30-fold.
+
+    If it never does, the rate is that of the whole run. Dashed: 2μh, where h is the gradient step
+    that the run's moves amount to, and μ is the least curvature of the smoothed infidelity at the
+    optimum (Hessian) or the Polyak-Łojasiewicz constant along the run (PL). Agents differ in the
+    runs that they take at a query, so compare each with its own prediction.
+    """
     for agent, own in _agents(cells):
         plot.points(agent, _sizes(own), [summary.rate(cell, "empirical") for cell in own])
         theory, note = (
@@ -86,6 +92,7 @@ def rates(plot: Plot, cells: list[Cell]) -> None:
 
 
 def wasserstein(plot: Plot, cells: list[Cell]) -> None:
+    """The distance from the search Gaussian to the optimum that the run ends nearest."""
     for cell in cells:
         distances = interquartile_mean(cell.traced_curves("wasserstein"), axis=0)
         plot.line(cell.agent, cell.traced("shots")[0, 0], distances)
@@ -102,14 +109,28 @@ def _noise(plot: Plot, cells: list[Cell], field: str, label: str) -> None:
 
 
 def variance(plot: Plot, cells: list[Cell]) -> None:
+    """The variance of a gradient estimate. The units differ, so compare trends and not heights.
+
+    An ES estimates a gradient in the angles, within an episode: a sample is a probe or a mirrored
+    pair. A policy estimates one in its weights, over training: a sample is one environment's
+    rollout.
+    """
     _noise(plot, cells, "variance", "variance of one sample")
 
 
 def signal(plot: Plot, cells: list[Cell]) -> None:
+    """The shots that an estimate needs before its variance falls to its squared mean.
+
+    This does not depend on the gradient's units. A gap marks a signal too weak to resolve.
+    """
     _noise(plot, cells, "needed", "shots for signal = noise")
 
 
 def conditions(plot: Plot, cells: list[Cell]) -> None:
+    """Final error under each count law and noise.
+
+    The Poisson surrogate is no sequence of shots, so the limit does not bind it.
+    """
     places = {name: index for index, (name,) in enumerate(grouped(cells, "condition"))}
     agents = list(_agents(cells))
     for index, (agent, own) in enumerate(agents):
@@ -122,3 +143,7 @@ def conditions(plot: Plot, cells: list[Cell]) -> None:
     labels = [textwrap.fill(name or "geometric", 24, max_lines=2) for name in places]
     plot.axes.set_xticks(range(len(places)), labels, rotation=30, ha="right")
     plot.axes.set(ylabel=cells[0].metric)
+
+
+_ALL = (qubits, shots, improvement, rates, wasserstein, variance, signal, conditions)
+PLOTS = {draw.__name__: draw for draw in _ALL}

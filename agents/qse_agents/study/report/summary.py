@@ -1,4 +1,4 @@
-"""The report's numbers: estimates over cells, and tables of them as text."""
+"""The report's tables. A function that yields rows has the table's title as its docstring."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -14,151 +14,152 @@ from qse_agents.study.statistics import (
     stratified_estimate,
 )
 
-
-class ReportTable(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
+Rows = Iterator[dict[str, str]]  # Each by its columns' headings.
+FAMILY = ("setting", "condition")  # A task at any size.
+TASK = (*FAMILY, "n_qubits")
 
 
-def title(cell: Cell, size: bool = False) -> str:
-    qubits = f"n = {cell.n_qubits}" if size and cell.n_qubits else ""
-    return ", ".join(filter(None, (cell.setting, cell.condition, qubits)))
+def title(cell: Cell, names: Sequence[str] = TASK) -> str:
+    """The fields `names` of the cell, in words."""
+    forms = {"n_qubits": "n = {}", "budget": "{:,} shots"}
+    known = (name for name in names if getattr(cell, name))
+    return ", ".join(forms.get(name, "{}").format(getattr(cell, name)) for name in known)
+
+
+def panels(
+    cells: Sequence[Cell], names: Sequence[str] = TASK, differing: str = ""
+) -> dict[str, list[Cell]]:
+    """The cells that agree in `names`, by title; with `differing`, only where that field varies."""
+    groups = grouped(cells, *names).values()
+    kept = (group for group in groups if not differing or len(grouped(group, differing)) > 1)
+    return {title(group[0], names): group for group in kept}
 
 
 def largest(cells: Sequence[Cell]) -> list[Cell]:
     """The cells at the largest budget of their setting and condition."""
-    groups = grouped(cells, "setting", "condition").values()
-    tops = ((group, max(cell.budget for cell in group)) for group in groups)
+    tops = ((group, max(c.budget for c in group)) for group in grouped(cells, *FAMILY).values())
     return [cell for group, top in tops for cell in group if cell.budget == top]
 
 
 def samples_generations(cell: Cell) -> bool:
     """Whether the traced agent draws its probes from a search Gaussian, as an ES does."""
-    return bool(cell.traces) and not np.isnan(cell.traced("variance")).all()
+    return not np.isnan(cell.traced("variance")).all()
 
 
 def rate(cell: Cell, name: str) -> PointEstimate:
+    """One of the traced rates, over seeds and instances."""
     return stratified_estimate(cell.traced(name))
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None or np.isnan(value) else f"{value:.2e}".replace("-", "−")
+def _number(value: float | None, form: str = ".2e") -> str:
+    return "" if value is None or np.isnan(value) else f"{value:{form}}".replace("-", "−")
 
 
 def _interval(estimate: PointEstimate, form: str = ".2e") -> str:
-    text = f"{estimate.value:{form}} [{estimate.low:{form}}, {estimate.high:{form}}]"
-    return "" if np.isnan(estimate.value) else text.replace("-", "−")
+    value, low, high = (_number(number, form) for number in estimate)
+    return value and f"{value} [{low}, {high}]"
 
 
-def scores(cells: Sequence[Cell]) -> ReportTable:
-    header = ["Task", "Shots", "Agent", "Episodes", "Error: IQM [95%]", "Mean", "Limit on mean"]
-    rows = []
-    for group in grouped(cells, "setting", "condition", "n_qubits", "budget").values():
-        for cell in group:
-            mean, size = cell.errors.mean(), "{} × {}".format(*cell.errors.shape)
-            place = [title(cell, True), f"{cell.budget:,}", cell.agent, size]
-            ratio = f"{mean / cell.limit:,.2f}" if cell.limit else ""
-            rows.append(
-                [*place, _interval(cell.estimate), _number(mean), _number(cell.limit), ratio]
-            )
-    return ReportTable("Every cell (episodes: seeds × instances)", [*header, "Mean / limit"], rows)
+def _by_task(cells: Sequence[Cell]) -> Iterator[tuple[Cell, dict[str, str]]]:
+    """Each cell with the start of its row."""
+    for group in grouped(cells, *TASK, "budget").values():
+        yield from ((cell, {"Task": title(cell), "Agent": cell.agent}) for cell in group)
 
 
-def improvements(cells: Sequence[Cell]) -> Iterator[tuple[str, str, PointEstimate]]:
+def scores(cells: Sequence[Cell]) -> Rows:
+    """Every agent on every task."""
+    for cell, row in _by_task(cells):
+        yield row | {
+            "Shots": f"{cell.budget:,}",
+            "Seeds × instances": "{} × {}".format(*cell.errors.shape),
+            "Error: IQM [95%]": _interval(cell.estimate),
+            "Mean": _number(cell.errors.mean()),
+            "Limit on mean": _number(cell.limit),
+            "Mean / limit": _number(cell.limit and cell.errors.mean() / cell.limit, ",.2f"),
+        }
+
+
+def pairs(cells: Sequence[Cell]) -> Iterator[tuple[str, str, PointEstimate]]:
     """For each pair of agents in one setting, over the sizes, budgets and seeds that both have."""
     by_agent = [
-        (agent, {(c.n_qubits, c.budget, tuple(c.scores), c.errors.shape): c.errors for c in own})
+        (agent, {(c.n_qubits, c.budget, tuple(c.records["evaluate"])): c.errors for c in own})
         for (agent,), own in grouped(cells, "agent").items()
     ]
     for (first, ours), (second, theirs) in combinations(by_agent, 2):
         if shared := [key for key in ours if key in theirs]:
             # Cells pool seed by seed, over as many instances as the smallest has.
             seeds = max((key[2] for key in shared), key=len)
-            shared = [key for key in shared if key[2] == seeds]
-            count = min(key[3][1] for key in shared)
-            pair = (np.array([side[key][:, :count] for key in shared]) for side in (ours, theirs))
+            sides = [[side[key] for key in shared if key[2] == seeds] for side in (ours, theirs)]
+            count = min(errors.shape[1] for side in sides for errors in side)
+            pair = (np.array([errors[:, :count] for errors in side]) for side in sides)
             yield first, second, probability_of_improvement(*pair)
 
 
-def improvement_table(cells: Sequence[Cell]) -> ReportTable:
-    rows = [
-        [title(group[0]), first, second, _interval(chance, ".2f")]
-        for group in grouped(cells, "setting", "condition").values()
-        for first, second, chance in improvements(group)
-    ]
-    return ReportTable(
-        "Probability of improvement", ["Task", "X", "Y", "P(X ends below Y) [95%]"], rows
-    )
+def improvements(cells: Sequence[Cell]) -> Rows:
+    """Probability of improvement."""
+    for task, group in panels(cells, FAMILY).items():
+        for first, second, chance in pairs(group):
+            row = {"Task": task, "X": first, "Y": second}
+            yield row | {"P(X ends below Y) [95%]": _interval(chance, ".2f")}
 
 
-def costs(results: Results) -> ReportTable:
-    header = ["Agent", "Trainings", "Shots a training", "Wall seconds a training"]
-    rows = []
-    for (agent,), cells in grouped(results.cells, "agent").items():
-        trainings = {key: value for cell in cells for key, value in cell.trainings.items()}
-        shots, wall, cpu = (
-            np.mean([training[key] for training in trainings.values()] or [0])
-            for key in ("shots", "seconds", "cpu_seconds")
-        )
-        each = np.vstack([c.seconds for c in cells]).sum(axis=0) / sum(c.errors.size for c in cells)
-        times = [f"{wall:.1f}", f"{cpu:.1f}", *(f"{1e3 * seconds:,.1f}" for seconds in each)]
-        rows.append([agent, str(len(trainings)), f"{shots:,.0f}", *times])
-    header += ["CPU seconds a training", "Wall ms an episode", "CPU ms an episode"]
-    return ReportTable("Costs. Training shots are no part of any budget", header, rows)
+def costs(results: Results) -> Rows:
+    """Mean costs. Training shots are no part of any budget."""
+    means = results.costs().groupby("agent", sort=False).mean(numeric_only=True)
+    for agent, mean in means.iterrows():
+        yield {
+            "Agent": agent,
+            "Shots a training": _number(mean.training_shots, ",.0f"),
+            "Wall seconds a training": _number(mean.training_seconds, ".1f"),
+            "CPU seconds a training": _number(mean.training_cpu_seconds, ".1f"),
+            "Wall ms an episode": _number(1e3 * mean.episode_seconds, ",.1f"),
+            "CPU ms an episode": _number(1e3 * mean.episode_cpu_seconds, ",.1f"),
+        }
 
 
-def qubit_slopes(cells: Sequence[Cell]) -> ReportTable:
-    rows = []
-    for group in grouped(cells, "setting", "condition", "budget", "agent").values():
+def qubit_slopes(cells: Sequence[Cell]) -> Rows:
+    """Slope of log error on log n."""
+    for group in grouped(cells, *FAMILY, "budget", "agent").values():
         if len(group) > 1:
-            cell, sizes = group[0], [cell.n_qubits or 1 for cell in group]
-            slope = _interval(log_slope(sizes, [cell.errors for cell in group]), "+.2f")
-            limits = np.array([cell.limit or np.nan for cell in group])
-            bound = (
-                ""
-                if np.isnan(limits).any()
-                else f"{np.polyfit(np.log(sizes), np.log(limits), 1)[0]:+.2f}"
-            )
-            place = [title(cell), f"{min(sizes)} to {max(sizes)}", f"{cell.budget:,}", cell.agent]
-            rows.append([*place, slope, bound.replace("-", "−")])
-    header = ["Task", "Qubits", "Shots", "Agent", "Slope [95%]", "The limit's slope"]
-    return ReportTable("Slope of log error on log n", header, rows)
+            sizes, limits = [c.n_qubits or 1 for c in group], [c.limit or 0 for c in group]
+            bound = np.polyfit(np.log(sizes), np.log(limits), 1)[0] if all(limits) else None
+            yield {
+                "Task": title(group[0], FAMILY),
+                "Agent": group[0].agent,
+                "Qubits": f"{min(sizes)} to {max(sizes)}",
+                "Shots": f"{group[0].budget:,}",
+                "Slope [95%]": _interval(log_slope(sizes, [c.errors for c in group]), "+.2f"),
+                "The limit's slope": _number(bound, "+.2f"),
+            }
 
 
-def shot_slopes(cells: Sequence[Cell]) -> ReportTable:
-    rows = []
-    for group in grouped(cells, "setting", "condition", "n_qubits", "agent").values():
+def shot_slopes(cells: Sequence[Cell]) -> Rows:
+    """Slope of log error on log N."""
+    for group in grouped(cells, *TASK, "agent").values():
         cell = group[0]
         shots, errors = [cell.budget for cell in group], [cell.errors for cell in group]
         if len(group) == 1:  # Three points over the last decade of its one curve.
             shots, errors = cell.first["checkpoints"][::-4][:3], list(cell.curves[::-4][:3])
         if len(shots) > 1:
-            span = f"{min(shots):,} to {max(shots):,}"
-            source = "budgets" if len(group) > 1 else "one curve"
-            slope = _interval(log_slope(shots, errors), "+.2f")
-            rows.append([title(cell, True), cell.agent, span, source, slope])
-    header = ["Task", "Agent", "Shots", "From", "Slope [95%]"]
-    return ReportTable("Slope of log error on log N. The limit's is −1", header, rows)
+            yield {
+                "Task": title(cell),
+                "Agent": cell.agent,
+                "Shots": f"{min(shots):,} to {max(shots):,}",
+                "From": "budgets" if len(group) > 1 else "one curve",
+                "Slope [95%]": _interval(log_slope(shots, errors), "+.2f"),
+            }
 
 
-def rates(cells: Sequence[Cell]) -> ReportTable:
-    header = ["Task", "Agent", "Runs that fell 30-fold", "Measured λ [95%]"]
-    rows = [
-        [
-            title(cell, True),
-            cell.agent,
-            f"{cell.traced('fell').sum():.0f} of {cell.traced('fell').size}",
-            _interval(rate(cell, "empirical")),
-            *(_number(rate(cell, name).value) for name in ("hessian", "pl")),
-        ]
-        for group in grouped(cells, "setting", "condition", "n_qubits").values()
-        for cell in group
-        if cell.traces
-    ]
-    return ReportTable(
-        "Rates per query", [*header, "From the Hessian", "From the PL constant"], rows
-    )
+def rates(cells: Sequence[Cell]) -> Rows:
+    """Rates per query."""
+    for cell, row in _by_task(cells):
+        fell = cell.traced("fell")
+        yield row | {
+            "Runs that fell 30-fold": f"{fell.sum():.0f} of {fell.size}",
+            "Measured λ [95%]": _interval(rate(cell, "empirical")),
+            "From the Hessian": _number(rate(cell, "hessian").value),
+            "From the PL constant": _number(rate(cell, "pl").value),
+        }
 
 
 class Noise(NamedTuple):
@@ -171,13 +172,11 @@ class Noise(NamedTuple):
 
 def gradient_noise(cell: Cell) -> Noise | None:
     """Over a policy's training if the study trained it, else over the episodes of an ES."""
-    if points := [t["gradient"] for t in cell.trainings.values() if t["gradient"]]:
-        shots, variance, snr = (
-            np.array([[point[key] for point in run] for run in points])
-            for key in ("shots", "variance", "snr")
-        )
+    keys = ("shots", "variance", "snr")
+    if runs := [training["gradient"] for training in cell.values("train") if training["gradient"]]:
+        shots, variance, snr = (np.array([[p[key] for p in run] for run in runs]) for key in keys)
     elif samples_generations(cell):
-        shots, variance, snr = (cell.traced_curves(k) for k in ("shots", "variance", "snr"))
+        shots, variance, snr = map(cell.traced_curves, keys)
     else:
         return None
     known = ~np.isnan(variance).all(axis=0)
@@ -186,15 +185,9 @@ def gradient_noise(cell: Cell) -> Noise | None:
     return Noise(shots, variance, 1 / np.where(mean > 0, mean, np.nan))
 
 
-def noise_table(cells: Sequence[Cell]) -> ReportTable:
-    rows = [
-        [title(cell, True), cell.agent]
-        + [_number(values[index]) for values in noise[1:] for index in (0, -1)]
-        for group in grouped(cells, "setting", "condition", "n_qubits").values()
-        for cell in group
-        if cell.traces and (noise := gradient_noise(cell))
-    ]
-    header = ["Task", "Agent", "Variance, first", "last", "Shots for signal = noise, first", "last"]
-    return ReportTable(
-        "Gradient estimators at the first and last point of their curves", header, rows
-    )
+def gradients(cells: Sequence[Cell]) -> Rows:
+    """Gradient estimators, from the first point of their curves to the last."""
+    for cell, row in _by_task(cells):
+        if noise := gradient_noise(cell):
+            ends = [f"{_number(values[0])} → {_number(values[-1])}" for values in noise[1:]]
+            yield row | {"Variance": ends[0], "Shots for signal = noise": ends[1]}

@@ -109,6 +109,9 @@ class Detections:
 
 def _whole(counts: Any) -> list[int]:
     array = np.asarray(counts, dtype=object)
+    ints = array.ndim == 1 and set(map(type, plain := array.tolist())) == {int}
+    if ints and min(plain) >= 0 and max(plain) <= checks.MAX_SHOTS:
+        return plain  # A round of tomography may hold a million of them.
     if array.ndim != 1:
         raise InputError(f"Counts must be a dict or a list of numbers, got {counts!r}.")
     try:

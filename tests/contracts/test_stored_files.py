@@ -28,8 +28,8 @@ def later(tmp_path):
 
 
 def test_a_study_gives_the_table_that_it_gave(stored):
-    now = load_results(stored / "study").drop(columns="condition")
-    then = pd.read_csv(stored / "study.csv").drop(columns="condition")
+    now = load_results(stored / "study")
+    then = pd.read_csv(stored / "study.csv", converters={"condition": str})
     pd.testing.assert_frame_equal(now, then, check_dtype=False)
 
 

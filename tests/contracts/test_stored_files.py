@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from stable_baselines3.common.callbacks import BaseCallback
 
 from qse_agents import Tomography, curricula, evaluate, load_results, train
 from qse_agents.calibration.optical_table import OpticalTable
@@ -29,7 +30,7 @@ def later(tmp_path):
 
 def test_a_study_gives_the_table_that_it_gave(stored):
     now = load_results(stored / "study")
-    then = pd.read_csv(stored / "study.csv", converters={"condition": str})
+    then = pd.read_csv(stored / "study.csv", dtype={"condition": str}).fillna({"condition": ""})
     pd.testing.assert_frame_equal(now, then, check_dtype=False)
 
 
@@ -44,10 +45,19 @@ def test_an_unfinished_training_resumes(stored):
     before = checkpoint.read(out := stored / "unfinished")
     recipe = before["recipe"]
     own = {key: recipe["options"][key] for key in ("n_envs", "n_steps", "batch_size", "hidden")}
-    steps = []
-    after = train(
-        "ppo", recipe["env_id"], out=out, steps=recipe["steps"], options=own, progress=steps.append
-    )
+    steps, weights = [], checkpoint.read_tensors(out / checkpoint.CHECKPOINT)[0]
+
+    class FirstStep(BaseCallback):
+        def _on_training_start(self):
+            self.weights = [w.clone() for w in self.model.policy.state_dict().values()]
+
+        def _on_step(self):
+            return True
+
+    how = {"steps": recipe["steps"], "options": own, "callback": (first := FirstStep())}
+    after = train("ppo", recipe["env_id"], out=out, progress=steps.append, **how)
+    for name in (name for name in weights if name.startswith("network/")):
+        assert any(weights[name].equal(resumed) for resumed in first.weights), name
     assert steps[0] == before["steps_done"] > 0
     assert after.record["steps_done"] >= recipe["steps"]
 

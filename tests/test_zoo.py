@@ -4,9 +4,9 @@ import pytest
 
 from qse_agents import evaluate, make_agent
 from qse_agents.catalog import OPTIMISERS, POLICIES
-from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.catalog import ENVIRONMENTS, SUITE
 
-STATE_IDS = [env_id for env_id, entry in ENVIRONMENTS.items() if entry.kind == "state"]
+STATE_IDS = [i for i, entry in ENVIRONMENTS.items() if entry.kind == "state" and i not in SUITE]
 AGENTS = [*OPTIMISERS, *(name for name in POLICIES if name != "maskable-ppo")]
 
 
@@ -24,7 +24,7 @@ def test_every_agent_runs_on_every_state_id_within_budget_and_reproduces(name):
         first, again = (
             evaluate(env_id, name, episodes=1, seed=7, shots=250, **keywords) for _ in range(2)
         )
-        assert 0 < first.episodes[0].shots_used <= 250
+        assert 249 <= first.episodes[0].shots_used <= 250
         assert first.episodes == again.episodes
 
 

@@ -1,15 +1,18 @@
 """What an agent is, and the wrapper that makes one of any trained policy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from qse_gym.checks import keywords_of, options_among
-from qse_gym.envs.controls import control_class
-from qse_gym.envs.lab import Lab
+from qse_gym.checks import keywords_of
+from qse_gym.envs.core import Episodes, Transition
+from qse_gym.envs.lab import Lab, LabTask
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
+
+# A run for a score has no step cap, and nobody gets its reward, so the cheapest will do.
+TO_THE_END: dict[str, Any] = {"max_steps": None, "reward": "telescoping"}
 
 
 @runtime_checkable
@@ -63,17 +66,30 @@ class PolicyAgent:
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         """Drive one lab. `evaluate` runs many simulated episodes in a batch instead."""
-        agent = self.fitted(None, lab.brief, self.env_keywords)
-        keywords = agent.env_keywords
-        cls: Any = control_class(keywords.get("control", "guided"))
-        own = options_among(keywords, cls)
-        control = cls(lab.brief, 1, rng.integers(2**63, size=1).astype(np.uint64), **own)
-        row, state = np.zeros(1, np.int64), None
-        control.reset(row)
-        while lab.shots_left:
-            masks = control.action_masks() if control.masked else None
-            action, state = agent.act(control.observation.copy(), state, not lab.shots_used, masks)
-            probes = control.propose(row, np.asarray(action, np.float64).reshape(1, -1))
-            readings = lab.measure(probes[0], keywords.get("runs_per_step", lab.brief.runs))
-            control.observe(row, readings.at(None), np.array([lab.shots_used]))
-            lab.submit(control.estimate[0])
+        agent = self.fitted(lab.brief.id, lab.brief, self.env_keywords)
+        keywords = {**agent.env_keywords, **TO_THE_END}
+        core = Episodes(LabTask(lab, keywords.get("runs_per_step")), 1, **keywords)
+        core.experiment.control_streams[:] = rng.integers(2**63, size=1)
+        core.reset(core.rows)
+        core.meter.used[:] = lab.shots_used
+        for _ in play(core, agent):
+            lab.submit(core.control.estimate[0])
+
+
+def play(core: Episodes, agent: PolicyAgent) -> Iterator[tuple[np.ndarray, Transition]]:
+    """Each step with the rows that took it, until all have spent their shots."""
+    rows, state, first = core.rows, None, True
+    actions = np.zeros((core.size, *core.control.action_space.shape))
+    while len(rows):
+        asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
+        masks = core.control.action_masks()[asked] if core.control.masked else None
+        answer, state = agent.act(core.observation[asked], state, first, masks)
+        if np.shape(answer) != (shape := (len(asked), *actions.shape[1:])):
+            raise InputError(
+                f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
+                f"observations; this task needs {shape}."
+            )
+        actions[asked], first = answer, False
+        step = core.step(rows, core.checked(actions, (core.size,))[rows])
+        yield rows, step
+        rows = rows[~step.terminated]

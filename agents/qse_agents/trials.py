@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from qse_agents.agent import Agent, PolicyAgent
+from qse_agents.agent import TO_THE_END, Agent, PolicyAgent
+from qse_agents.agent import play as play
 from qse_agents.zoo import make_agent
 from qse_gym import checks
-from qse_gym.envs.core import Episodes, Transition, Watch
-from qse_gym.envs.experiment import make_task, task_kind
+from qse_gym.envs.core import Episodes
+from qse_gym.envs.experiment import make_task
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.envs.scores import Episode, Scorer, checkpoints
 from qse_gym.errors import InputError
@@ -57,7 +58,7 @@ def evaluate(
     """
     count = checks.whole("The number of episodes", episodes, 1, MAX_EPISODES)
     seeds = episode_seeds(checks.whole("seed", seed, 0), count)
-    solver = make_agent(agent, task_kind(env_id), **options or {})
+    solver = make_agent(agent, env_id, **options or {})
     task, solver, keywords = prepare(env_id, solver, keywords)
     if isinstance(solver, PolicyAgent):
         n_qubits = getattr(task.brief.model, "n_qubits", 0)
@@ -106,38 +107,16 @@ def _scored_play(
     for start in range(0, len(seeds), batch):
         chunk = seeds[start : start + batch]
         core = begun(env_id, chunk, keywords)
-        scorer, before = Scorer(core.task, core.size), core.control.estimate.copy()
+        core.scorer = scorer = Scorer(core.task, core.size)
         for rows, step in play(core, agent):
-            scorer.note(rows, before[rows], step.readings.shots, core.meter.used)
-            before[rows] = core.control.estimate[rows]
             for row in rows[step.terminated]:
-                yield scorer.finish(row, chunk[row], before[row], int(core.meter.used[row]))
+                estimate, used = core.control.estimate[row], int(core.meter.used[row])
+                yield scorer.finish(row, chunk[row], estimate, used)
 
 
 def begun(env_id: str, seeds: Sequence[int], keywords: Mapping[str, Any]) -> Episodes:
     """An episode for each seed, with no step cap."""
-    core = Episodes(env_id, len(seeds), max_steps=None, **keywords)
+    core = Episodes(env_id, len(seeds), **{**keywords, **TO_THE_END})
     core.seed(seeds)
     core.reset(core.rows)
     return core
-
-
-def play(
-    core: Episodes, agent: PolicyAgent, watch: Watch | None = None
-) -> Iterator[tuple[np.ndarray, Transition]]:
-    """Each step with the rows that took it, until all have spent their shots."""
-    rows, state, first = core.rows, None, True
-    actions = np.zeros((core.size, *core.control.action_space.shape))
-    while len(rows):
-        asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
-        masks = core.control.action_masks()[asked] if core.control.masked else None
-        answer, state = agent.act(core.observation[asked], state, first, masks)
-        if np.shape(answer) != (shape := (len(asked), *actions.shape[1:])):
-            raise InputError(
-                f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
-                f"observations; this task needs {shape}."
-            )
-        actions[asked], first = answer, False
-        step = core.step(rows, core.checked(actions, (core.size,))[rows], watch)
-        yield rows, step
-        rows = rows[~step.terminated]

@@ -10,6 +10,8 @@ from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import preset
 from qse_gym import checks
+from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.envs.experiment import task_kind
 from qse_gym.errors import InputError, InputTypeError
 
 
@@ -17,15 +19,19 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
     """An agent for tasks of `kind`, with `options` in place of its preset's values.
 
     `agent` is a name from `qse list`, "module:attribute", a folder from `qse train`, an `Agent`,
-    or any object with `predict`.
+    or any object with `predict`. An id in place of the kind also selects the preset tuned for it.
     """
+    tables = [kind]
+    if kind not in {entry.kind for entry in ENVIRONMENTS.values()} and "-v" in kind:
+        tables = [task_kind(kind), kind.removeprefix("qse_gym:")]
+    kind = tables[0]
     if isinstance(agent, str) and agent in OPTIMISERS:
         classes = OPTIMISERS[agent].classes
         if (path := classes.get(kind, classes.get("any"))) is None:
             raise InputError(f"{agent!r} solves {' and '.join(classes)} tasks, not {kind} tasks.")
         cls = resolve_name(f"qse_agents.{path}")
         checks.require_keywords(options, checks.keywords_of(cls), f"option of {agent}")
-        return cls(**preset(agent, kind) | options)
+        return cls(**preset(agent, *tables) | options)
     if isinstance(agent, str | os.PathLike):
         if agent in POLICIES or Path(agent).is_dir():
             from qse_agents.policies.stored import ShippedPolicy, StoredPolicy

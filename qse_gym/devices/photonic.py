@@ -85,10 +85,12 @@ class Faults:
         low[cloner.TRANSMISSION] = 1 - checks.real("loss", loss, 0, 1)
         low[cloner.EFFICIENCY] = checks.real("efficiency", efficiency, 0, 1)
         high[cloner.DARK] = checks.real("dark_counts", dark_counts, 0, 1)
-        self._low, self._span = low, high - low
+        self.low, self.high = low, high  # Laid out as `cloner.IDEAL`.
+        low.setflags(write=False), high.setflags(write=False)
 
     def draw(self, rows: np.ndarray, streams: np.ndarray) -> np.ndarray:
-        return self._low + self._span * uniforms(streams, rows, len(self._low))
+        """A hidden device for each of `rows`."""
+        return self.low + (self.high - self.low) * uniforms(streams, rows, len(self.low))
 
 
 def plate_angles(angles: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Readings(NamedTuple):
 
     @property
     def censored(self) -> np.ndarray:
+        """Whether the measurement was cut short."""
         return self.complete < 1
 
     def at(self, index: Any) -> Readings:
@@ -25,6 +27,15 @@ class Readings(NamedTuple):
         extra = self.extra and {key: value[index] for key, value in self.extra.items()}
         counts, shots, score, complete, _ = self
         return Readings(counts[index], shots[index], score[index], complete[index], extra)
+
+    @staticmethod
+    def joined(parts: Sequence[Readings]) -> Readings:
+        """The readings [R, K] of several calls, as those of one."""
+        if len(parts) == 1:
+            return parts[0]
+        *arrays, extras = zip(*parts, strict=True)
+        extra = extras[0] and {key: np.hstack([each[key] for each in extras]) for key in extras[0]}
+        return Readings._make([*map(np.hstack, arrays), extra])
 
 
 class Meter:

@@ -4,10 +4,11 @@ import numpy as np
 
 from qse_gym.checks import require_memory
 from qse_gym.devices.readings import Meter, Readings
-from qse_gym.physics.counts import CountLaw
+from qse_gym.physics.counts import ENDLESS, CountLaw
+from qse_gym.physics.noise import two_outcomes
 from qse_gym.sampling.counts import draw_runs
 from qse_gym.sampling.runs import COLUMNS, DONE, FAILED, OPEN, SHOTS, read_runs, summary
-from qse_gym.sampling.tallies import totals
+from qse_gym.sampling.tallies import add_tallies, totals
 
 
 def drawn_runs(
@@ -18,6 +19,14 @@ def drawn_runs(
     return Readings(
         *draw_runs(p, rows, runs, max_shots, cap, failures, meter.budget, meter.used, meter.streams)
     )
+
+
+def drawn_tallies(p: np.ndarray, rows: np.ndarray, shots: np.ndarray, meter: Meter) -> Readings:
+    """(successes, failures) of `shots[R, K]` independent shots with the chances `p[R, K]`."""
+    tallies, owners = blank_tallies(shots.size, 2), rows.repeat(p.shape[1])
+    how = 0.0, ENDLESS, meter.budget, meter.used, meter.streams
+    add_tallies(tallies, shots.flatten(), two_outcomes(p.ravel()), np.arange(p.size), owners, *how)
+    return tallied(tallies, shots)
 
 
 class Runs:

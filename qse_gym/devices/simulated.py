@@ -10,7 +10,7 @@ from qse_gym.checks import require_memory
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import Runs, blank_tallies, drawn_runs, tallied
 from qse_gym.errors import InputError
-from qse_gym.physics.counts import CountLaw
+from qse_gym.physics.counts import ENDLESS, CountLaw
 from qse_gym.physics.noise import Noise, depolarised, outcome_weights, two_outcomes
 from qse_gym.physics.states import quaternions, rotate
 from qse_gym.sampling.runs import add_runs
@@ -18,6 +18,7 @@ from qse_gym.sampling.streams import normals
 from qse_gym.sampling.tallies import add_tallies
 
 _CHUNK = 2**20  # Amplitudes that are held at once when every outcome's chance is needed.
+_AHEAD = 2**12  # The same, where a drift may make the work on later probes void.
 
 
 class SimulatedDevice:
@@ -56,7 +57,9 @@ class SimulatedDevice:
     ) -> np.ndarray:
         """[A, 2^n] chances of reading each bitstring."""
         require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        rotated = self.simulator.apply_rows(states, owners, angles)
+        return self._corrupted(self.simulator.apply_rows(states, owners, angles), owners)
+
+    def _corrupted(self, rotated: np.ndarray, owners: np.ndarray) -> np.ndarray:
         return outcome_weights(rotated, float(self.noise.depolarising), *self.flips)
 
     def measure(
@@ -102,17 +105,16 @@ class SimulatedDevice:
         angles, owners = probes.reshape(-1, d), rows if k == 1 else rows.repeat(k)
         how = float(self.noise.correlation), self.tick, meter.budget, meter.used, meter.streams
         everything, size = np.arange(count * k), _at_once(states)
-        # A drifting row's next probe must wait for the state that its last one left.
-        in_turn = self.noise.drift and k > 1
-        parts = [everything]
-        if in_turn or count * k > size:
-            waves = everything.reshape(count, k).T.copy() if in_turn else parts
-            parts = [wave[at : at + size] for wave in waves for at in range(0, len(wave), size)]
-        for which in parts:
-            own, chosen = (owners, angles) if len(parts) == 1 else (owners[which], angles[which])
+        if k > 1 and self.tick < ENDLESS:
+            size = max(_AHEAD // states.shape[1], 1)
+        for at in range(0, count * k, size):
+            which, own, chosen = (array[at : at + size] for array in (everything, owners, angles))
             while len(paused := draw(self._weights(states, own, chosen), which, own, *how)):
                 which, own, chosen = which[paused], own[paused], chosen[paused]
-                rotate(states, own, self.ticks[own])
+                self._turn(states, own if k == 1 else np.unique(own), meter)
+
+    def _turn(self, states: np.ndarray, rows: np.ndarray, meter: Meter) -> None:
+        rotate(states, rows, self.ticks[rows])
 
     def _weights(self, states: np.ndarray, owners: np.ndarray, angles: np.ndarray) -> np.ndarray:
         if self.bitstrings:

@@ -19,6 +19,30 @@ if TYPE_CHECKING:
 MAX_ANGLES = 50_000
 
 
+@dataclass(frozen=True)
+class NoiseRanges:
+    """Each episode draws these rates uniformly between 0 and the value given here."""
+
+    depolarising: float = 0.0
+    readout: float = 0.0  # One chance for every bit, of either value, to be misread.
+
+
+@dataclass(frozen=True)
+class DriftLaw:
+    """How each qubit of a drifting state turns, in the laboratory's frame.
+
+    The state stands still for `tick` shots. Then each qubit turns by the rotation vector v·tick,
+    plus a jump ~ N(0, `jump_size`²) on each axis with the chance `jump_rate`·tick. Each entry of
+    its velocity v is an Ornstein-Uhlenbeck process with the variance `speed`²/3.
+    """
+
+    speed: float = 1e-4  # Radians a shot: the root mean square of |v|.
+    memory: float = 10_000  # Shots over which the correlation of v falls to 1/e.
+    jump_rate: float = 2e-5  # For a qubit and a shot.
+    jump_size: float = 0.3  # Radians.
+    tick: int = 100
+
+
 @dataclass(frozen=True, eq=False)
 class StateModel:
     """Found at `brief.model`."""
@@ -29,6 +53,9 @@ class StateModel:
     readout: str
     count_law: CountLaw
     spread: float | str | None
+    # The id's own noise and drift. What the keyword `noise` adds is hidden, as a real device's is.
+    noise: NoiseRanges = NoiseRanges()
+    drift: DriftLaw | None = None
 
     @property
     def n_qubits(self) -> int:

@@ -7,17 +7,19 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.backends.inputs import all_finite
+from qse_gym.catalog import default_control
 from qse_gym.compiled import compiled
-from qse_gym.devices.readings import Readings
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.envs.controls import control_class
 from qse_gym.envs.experiment import Experiment, make_task, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
+from qse_gym.envs.scores import Scorer
 from qse_gym.errors import InputError
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import episode_seeds
+from qse_gym.tasks.base import Task
 
 Seed = int | Sequence[int | None] | None
-Watch = Callable[[np.ndarray, np.ndarray], None]  # Sees rows and probes before they are measured.
 
 
 class Transition(NamedTuple):
@@ -26,48 +28,60 @@ class Transition(NamedTuple):
     readings: Readings
     reward: np.ndarray
     terminated: np.ndarray  # The budget is spent.
-    truncated: np.ndarray  # The step cap is reached.
+    truncated: np.ndarray  # The step cap is reached, or the agent is lost.
     censored: np.ndarray
     any_done: bool
 
 
 class Episodes:
-    """`size` episodes of `env_id`, stepped together. Keywords go to the control or the task."""
+    """`size` episodes of `env_id`, stepped together. Keywords go to the control or the task.
+
+    In place of an id it takes a ready `Task` of that size.
+    """
 
     def __init__(
         self,
-        env_id: str,
+        env_id: str | Task,
         size: int,
         *,
-        control: str = "guided",
-        reward: str | Callable[[Outcome], float] = "telescoping",
+        control: str | None = None,
+        reward: str | Callable[[Outcome], float] | None = None,
         count_target: float = 1000.0,
         max_steps: int | str | None = "default",
         **keywords: Any,
     ) -> None:
         self.size = checks.whole("The number of environments", size)
         checks.require_memory(1000 * self.size, f"A batch of {self.size:,} environments")
-        cls: Any = control_class(control)
+        named = env_id.brief.id if isinstance(env_id, Task) else env_id
+        cls: Any = control_class(default_control(named) if control is None else control)
         own = checks.options_among(keywords, cls)
-        keywords = {key: keywords[key] for key in keywords if key not in own}
-        others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
-        keywords = cls.task_keywords(task_kind(env_id), keywords)
-        self.task = make_task(env_id, self.size, keywords, others)
-        self.brief = self.task.brief
+        if not isinstance(env_id, Task):
+            keywords = {key: keywords[key] for key in keywords if key not in own}
+            others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
+            keywords = cls.task_keywords(task_kind(env_id), keywords)
+            env_id = make_task(env_id, self.size, keywords, others)
+        self.task, self.brief = env_id, env_id.brief
         needed = self.size * (96 * self.brief.n_angles + 24 * self.brief.runs)
         checks.require_memory(needed, f"A batch of {self.size:,} environments")
         self.experiment = Experiment(self.task, self.size)
         self.meter = self.experiment.meter
         self.control = cls(self.brief, self.size, self.experiment.control_streams, **own)
         self.observation: np.ndarray = self.control.observation
-        self.reward = make_reward(reward, count_target)
-        cap = cls.max_steps if max_steps == "default" else max_steps
-        self.max_steps = ENDLESS if cap is None else checks.whole("max_steps", cap)
+        self.reward = make_reward(reward, count_target, self.experiment, self.control)
+        self.cap_steps(max_steps)
         self.rows = np.arange(self.size)
         self.steps = np.zeros(self.size, np.int64)
         # Is shown the first row's counts after each step, and None after a reset.
         self.recorder: Callable[[np.ndarray | None], None] | None = None
+        self.scorer: Scorer | None = None  # Draws the learning curves of a scored run.
         self._seeded = False
+
+    def cap_steps(self, max_steps: int | str | None) -> None:
+        """Truncate episodes after `max_steps`, never, or by the control's "default" rule."""
+        control, default = self.control, max_steps == "default"
+        cap = control.max_steps if default else max_steps
+        self.max_steps = ENDLESS if cap is None else checks.whole("max_steps", cap)
+        self.patience = (default and control.patience) or ENDLESS
 
     def seed(self, seed: Seed, mask: np.ndarray | None = None) -> None:
         """Seed the rows in `mask` from one number, or one by one from a list.
@@ -92,8 +106,10 @@ class Episodes:
         self._seeded = True
 
     def reset(self, rows: np.ndarray) -> None:
+        """Begin new episodes in `rows`."""
         self.experiment.reset(rows)
         self.control.reset(rows)
+        self.reward.reset(rows)
         self.steps[rows] = 0
         if self.recorder and 0 in rows:
             self.recorder(None)
@@ -109,17 +125,39 @@ class Episodes:
             raise InputError("The action holds NaN or infinity.")
         return actions
 
-    def step(self, rows: np.ndarray, actions: np.ndarray, watch: Watch | None = None) -> Transition:
-        meter = self.meter
-        probes = self.control.propose(rows, actions)
-        if watch:
-            watch(rows, probes)
-        readings = self.task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
-        reward = self.reward(readings, self.control.observe(rows, readings, meter.used))
-        ends = _ends(rows, self.steps, self.max_steps, meter.used, meter.budget, readings.complete)
+    def step(self, rows: np.ndarray, actions: np.ndarray) -> Transition:
+        """Act in `rows` with `actions[R, n_actions]`, which are `checked`."""
+        control, used = self.control, self.meter.used
+        probes = control.propose(rows, actions)
+        self.task.stand(rows, control.estimate)
+        readings = self._measure(rows, probes, self.meter)
+        if self.scorer:
+            self.scorer.note(rows, control.estimate[rows], readings.shots, used)
+        reward = self.reward(rows, readings, control.observe(rows, readings, used))
+        caps = self.max_steps, self.patience, self.meter.budget, control.closing_step
+        *ends, any_done, due = _ends(
+            rows, self.steps, used, *caps, readings.shots, readings.complete
+        )
+        step = Transition(readings, reward, *ends, any_done)
         if self.recorder and rows[0] == 0:
             self.recorder(readings.counts[0])
-        return Transition(readings, reward, *ends)
+        return self._without_lost(rows, step) if due else step
+
+    def _measure(self, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
+        if (shots := self.control.shots) is None:
+            return self.task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
+        return self.task.sample(rows, probes, shots[rows, None], meter)
+
+    def _without_lost(self, rows: np.ndarray, step: Transition) -> Transition:
+        """Truncate the rows that are due for a check, and no better off than with no shots.
+
+        Their counts are short and so their steps are cheap: they would fill a learner's data.
+        """
+        due = np.flatnonzero((self.steps[rows] % self.patience == 0) & ~step.terminated)
+        if len(own := rows[due]):
+            unmeasured = self.task.error(own, np.tile(self.brief.start, (len(own), 1)))
+            step.truncated[due] |= self.task.error(own, self.control.estimate[own]) >= unmeasured
+        return step._replace(any_done=step.any_done or bool(step.truncated.any()))
 
     def info(self, rows: np.ndarray, step: Transition) -> dict[str, np.ndarray]:
         """The public data of a step, [R, ...] for each key. A generation's probes are joined."""
@@ -142,19 +180,23 @@ class Episodes:
 def _ends(
     rows: np.ndarray,
     steps: np.ndarray,
-    max_steps: int,
     used: np.ndarray,
+    max_steps: int,
+    patience: int,
     budget: int,
+    closing_step: bool,
+    shots: np.ndarray,
     complete: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool, bool]:
     terminated, truncated = np.empty(len(rows), np.bool_), np.empty(len(rows), np.bool_)
-    censored, any_done = np.empty(len(rows), np.bool_), False
+    censored, any_done, any_due = np.empty(len(rows), np.bool_), False, False
     for i, row in enumerate(rows):
         steps[row] += 1
-        terminated[i] = used[row] >= budget
+        terminated[i] = used[row] >= budget and not (closing_step and shots[i, 0])
         truncated[i] = steps[row] >= max_steps and not terminated[i]
         censored[i] = False
         for share in complete[i]:
-            censored[i] |= share < 1
+            censored[i] |= share < 1 and not (closing_step and terminated[i])
         any_done |= terminated[i] or truncated[i]
-    return terminated, truncated, censored, any_done
+        any_due |= steps[row] >= patience and steps[row] % patience == 0
+    return terminated, truncated, censored, any_done, any_due

@@ -1,6 +1,7 @@
 """A batch of hidden instances with their meter and streams: all that an agent must not hold."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,10 +19,12 @@ def _entry(env_id: str) -> Entry:
 
 
 def task_kind(env_id: str) -> str:
+    """The kind of task behind an id, such as "state"."""
     return _entry(env_id).kind
 
 
 def task_class(env_id: str) -> type[Task]:
+    """The class of the task behind an id."""
     return resolve_name(f"qse_gym.tasks.{_entry(env_id).task}")
 
 
@@ -29,22 +32,32 @@ def make_task(env_id: str, size: int, keywords: dict[str, Any], others: Iterable
     """The task of `env_id`. A mistyped keyword is matched against its own and `others`."""
     cls: Any = task_class(env_id)
     checks.require_keywords(keywords, [*checks.options_of(cls), *others])
-    return cls(size, **keywords)
+    entry = _entry(env_id)
+    task = cls(size, **{**entry.keywords, **keywords})
+    steps = task.brief.steps and entry.steps
+    task.brief = replace(task.brief, id=env_id.removeprefix("qse_gym:"), steps=steps)
+    return task
 
 
 class Experiment:
+    """The `size` rows of `task`, with their meter and their random streams."""
+
     def __init__(self, task: Task, size: int) -> None:
         self.task = task
         self.meter = Meter(size, task.brief.shots)
         self.instance_streams = np.zeros(size, np.uint64)
         self.control_streams = np.zeros(size, np.uint64)
+        self.referee_streams = np.zeros(size, np.uint64)
 
     def seed(self, rows: np.ndarray, seeds: Sequence[int]) -> None:
+        """Start all streams of each of `rows` from its seed."""
         words = np.array([seed_words(checks.whole("seed", seed, 0)) for seed in seeds]).T
         self.instance_streams[rows] = words[0]
         self.meter.streams[rows] = words[1]
         self.control_streams[rows] = words[2]
+        self.referee_streams[rows] = ~words[1]
 
     def reset(self, rows: np.ndarray) -> None:
+        """Draw new instances in `rows`, with no shots spent."""
         self.task.reset(rows, self.instance_streams)
         self.meter.used[rows] = 0

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 class Face:
     """`targets` and `errors` are hidden from agents: they are for scoring and tests."""
 
+    _viewer: Viewer | None = (
+        None  # Gymnasium closes even an environment whose keywords were refused.
+    )
+
     def __init__(self, env_id: str, size: int, render_mode: str | None, **keywords: Any) -> None:
         self.core = Episodes(env_id, size, **keywords)
         self.render_mode = render_mode

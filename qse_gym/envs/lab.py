@@ -1,6 +1,7 @@
 """The optimiser's face: measure many probes at once, then submit an estimate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.backends.inputs import all_finite
-from qse_gym.devices.readings import Readings
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.envs.experiment import Experiment, make_task
 from qse_gym.envs.scores import Episode, Scorer
 from qse_gym.errors import InputError
@@ -42,6 +43,7 @@ class Lab:
 
     @property
     def shots_left(self) -> int:
+        """What remains of the budget."""
         return max(self.brief.shots - self.shots_used, 0)  # A device may round shots up.
 
     def measure(self, angles: ArrayLike, runs: int = 1, max_shots: int | None = None) -> Readings:
@@ -85,7 +87,8 @@ class Lab:
 
     def _checked(self, angles: np.ndarray, ndim: int) -> np.ndarray:
         d = self.brief.n_angles
-        if angles.ndim != ndim or angles.shape[-1] != d or not angles.size:
+        widths = d, d + (self.brief.passes and ndim == 2)
+        if angles.ndim != ndim or angles.shape[-1] not in widths or not angles.size:
             shape = f"(k, {d})" if ndim == 2 else f"({d},)"
             raise InputError(f"Expected angles of shape {shape}, got {angles.shape}.")
         if not all_finite(angles):
@@ -95,6 +98,44 @@ class Lab:
     def _charged(self, readings: Readings) -> Readings:
         self.shots_used += sum(readings.shots.tolist())
         return readings
+
+
+class LabTask(Task):
+    """A `Lab` as a task of size 1 with nothing hidden, so that `Episodes` can drive it."""
+
+    simulated = False
+
+    def __init__(self, lab: Lab, runs: int | None = None) -> None:
+        self.lab, self.brief = lab, replace(lab.brief, runs=runs or lab.brief.runs)
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        """The lab's episode has begun already."""
+
+    def stand(self, rows: np.ndarray, estimates: np.ndarray) -> None:
+        self.lab.submit(estimates[0])
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        return self._taken(self.lab.measure, probes, runs, meter)
+
+    def sample(
+        self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
+    ) -> Readings:
+        return self._taken(self.lab.sample, probes, shots[0], meter)
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        raise InputError("A lab has no true error.")
+
+    def _taken(
+        self, method: Callable[..., Readings], probes: np.ndarray, amount: Any, meter: Meter
+    ) -> Readings:
+        if not self.lab.shots_left:  # A control's closing step.
+            none = np.zeros((1, 1), np.int64)
+            return Readings(none[..., None], none, none.astype(float), none.astype(float))
+        readings = method(probes[0], amount)
+        meter.used[0] = self.lab.shots_used
+        return readings.at(None)
 
 
 class Referee:
@@ -117,6 +158,7 @@ class Referee:
         def run(method: Callable[..., Readings], probes: np.ndarray, *how: Any) -> Readings:
             if lab is not self._lab:
                 raise InputError("This lab's episode is over: the referee has opened another.")
+            task.stand(_ROW, lab.estimate[None])
             readings = method(_ROW, probes[None], *how, meter)
             self._scorer.note(_ROW, lab.estimate[None], readings.shots, meter.used)
             return readings.at(0)

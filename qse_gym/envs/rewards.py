@@ -1,5 +1,6 @@
-"""Rewards. Each is a function of what a laboratory could measure in a step."""
+"""Rewards: the referee's, which ranks agents as their score does, and those from charged counts."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
+from qse_gym.envs.controls.base import Control
+from qse_gym.envs.experiment import Experiment
+from qse_gym.errors import InputError
+from qse_gym.sampling.counts import poisson
+from qse_gym.sampling.tallies import gamma
+
+REFEREE_RUNS = 2**16  # Their mean count is known to 0.4%, which is less than a step's progress.
+EARLY_WEIGHT = 1.0  # The log of what a gain is worth while no shots are spent.
+ONSET = 4  # Learning takes about ONSET·d² shots to begin.
 
 
 class Outcome(NamedTuple):
@@ -19,42 +30,129 @@ class Outcome(NamedTuple):
     progress: float  # The default reward.
 
 
-Reward = Callable[[Readings, np.ndarray], np.ndarray]  # (readings, changes in level) -> [R]
+class Reward:
+    """`reward="telescoping"`: the change in the running mean of log(1 + count) at the probes."""
+
+    def reset(self, rows: np.ndarray) -> None:
+        """Begin an episode in `rows`."""
+
+    def __call__(self, rows: np.ndarray, readings: Readings, changes: np.ndarray) -> np.ndarray:
+        """[R] rewards of a step, which changed the control's level by `changes`."""
+        return changes
 
 
-def telescoping(readings: Readings, changes: np.ndarray) -> np.ndarray:
-    """The change in the running mean of log(1 + count): the return is its final value."""
-    return changes
+class RefereeReward(Reward):
+    """`reward="referee"`: the return is the gain log((first error + f) / (last error + f)).
+
+    f is the task's `resolution`. The referee reads the error from geometric runs of its own at the
+    estimate, which fail with a chance in proportion to error + f, and which nobody pays for.
+
+    A step pays the change in weight × gain. Where the agent's choices decide what a step costs,
+    the weight falls from e to 1 with the log of the shots spent. That leaves the return as it is,
+    and shows an agent with a short horizon the price of its shots.
+    """
+
+    def __init__(self, experiment: Experiment, control: Control) -> None:
+        self.experiment, self.control = experiment, control
+        task, onset = experiment.task, ONSET * control.brief.n_angles**2
+        self._scale = task.resolution, task.worst
+        self._clock = EARLY_WEIGHT * control.shots_vary, float(onset), task.brief.shots
+        self._first, self._paid = np.zeros((2, len(control.estimate)))
+
+    def reset(self, rows: np.ndarray) -> None:
+        self._first[rows], self._paid[rows] = self._levels(rows), 0
+
+    def __call__(self, rows: np.ndarray, readings: Readings, changes: np.ndarray) -> np.ndarray:
+        used = self.experiment.meter.used
+        return _pay(rows, self._levels(rows), self._first, self._paid, used, *self._clock)
+
+    def _levels(self, rows: np.ndarray) -> np.ndarray:
+        errors = self.experiment.task.forecast(rows, self.control.estimate.take(rows, 0))
+        return _counted(rows, errors, *self._scale, self.experiment.referee_streams)
+
+
+@compiled(error_model="numpy")
+def _counted(
+    rows: np.ndarray, errors: np.ndarray, resolution: float, worst: float, streams: np.ndarray
+) -> np.ndarray:
+    """log(1 + mean count) of the referee's runs. Their sum is a Poisson count of gamma mean."""
+    levels = np.empty(len(rows))
+    for i, row in enumerate(rows):
+        odds = max(worst - errors[i], 0.0) / (max(errors[i], 0.0) + resolution)
+        total = odds * gamma(float(REFEREE_RUNS), streams, row)
+        if total < 1e9:  # Beyond, the Poisson draw would not show.
+            total = poisson(total, streams, row)
+        levels[i] = math.log(1 + total / REFEREE_RUNS)
+    return levels
+
+
+@compiled(error_model="numpy")
+def _pay(
+    rows: np.ndarray,
+    levels: np.ndarray,
+    first: np.ndarray,
+    paid: np.ndarray,
+    used: np.ndarray,
+    early: float,
+    onset: float,
+    budget: int,
+) -> np.ndarray:
+    rewards, rate = np.empty(len(rows)), early / math.log(1 + budget / onset)
+    for i, row in enumerate(rows):
+        weight = ((budget + onset) / (min(used[row], budget) + onset)) ** rate
+        rewards[i] = weight * (levels[i] - first[row]) - paid[row]
+        paid[row] += rewards[i]
+    return rewards
 
 
 @dataclass(frozen=True)
-class CountReward:
-    """C / C_target. Its sum is nearly the same for every agent that spends the budget."""
+class CountReward(Reward):
+    """`reward="count"`: C / C_target. Its sum is nearly the same for all who spend the budget."""
 
     target: float
 
-    def __call__(self, readings: Readings, changes: np.ndarray) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, readings: Readings, changes: np.ndarray) -> np.ndarray:
         return readings.score.mean(axis=1) / self.target
 
 
 @dataclass(frozen=True)
-class UserReward:
-    function: Callable[[Outcome], float]
+class UserReward(Reward):
+    """A user's function of an `Outcome`."""
 
-    def __call__(self, readings: Readings, changes: np.ndarray) -> np.ndarray:
-        rewards = np.empty(len(changes))
-        for i, change in enumerate(changes.tolist()):
+    function: Callable[[Outcome], float]
+    default: Reward
+
+    def reset(self, rows: np.ndarray) -> None:
+        self.default.reset(rows)
+
+    def __call__(self, rows: np.ndarray, readings: Readings, changes: np.ndarray) -> np.ndarray:
+        rewards = np.empty(len(rows))
+        for i, progress in enumerate(self.default(rows, readings, changes).tolist()):
             score, shots = float(readings.score[i].mean()), int(readings.shots[i].sum())
-            value = self.function(Outcome(readings.counts[i].flatten(), score, shots, change))
+            value = self.function(Outcome(readings.counts[i].flatten(), score, shots, progress))
             rewards[i] = checks.real("The reward function's result", value)
         return rewards
 
 
-def make_reward(reward: str | Callable[[Outcome], float], count_target: float) -> Reward:
-    if callable(reward):
-        return UserReward(reward)
-    table: dict[str, Reward] = {
-        "telescoping": telescoping,
+def make_reward(
+    reward: str | Callable[[Outcome], float] | None,
+    count_target: float,
+    experiment: Experiment,
+    control: Control,
+) -> Reward:
+    """The reward that the keyword `reward` names. None is the referee's, wherever it exists."""
+    table = {
+        "telescoping": Reward(),
         "count": CountReward(checks.real("count_target", count_target, 1e-12)),
     }
-    return checks.choose("reward", reward, table)
+    if experiment.task.simulated and control.refereed:
+        table = {"referee": RefereeReward(experiment, control), **table}
+    elif reward == "referee":
+        raise InputError(
+            "reward='referee' needs a simulated task, and a control other than 'angles', where it "
+            "would measure each probe for free. Use reward='telescoping'."
+        )
+    default = next(iter(table.values()))
+    if callable(reward):
+        return UserReward(reward, default)
+    return default if reward is None else checks.choose("reward", reward, table)

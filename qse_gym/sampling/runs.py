@@ -83,10 +83,16 @@ def add_runs(
     used: np.ndarray,
     streams: np.ndarray,
 ) -> np.ndarray:
-    """Go on with the probes' runs in order, and charge them. Returns each a that met a tick."""
+    """Go on with the probes' runs in order, and charge them.
+
+    Returns each a that met a tick, or that follows one of its row that did.
+    """
     paused, ladder = np.zeros(len(which), np.bool_), np.zeros(weights.shape[1])
     for a, probe in enumerate(which):
         row, p, before = owners[a], weights[a, 0], progress[probe, SHOTS]
+        if a and paused[a - 1] and owners[a - 1] == row:
+            paused[a] = True
+            continue
         stop = min(max_shots, before + min(budget - used[row], tick - used[row] % tick))
         scale = run_scale(correlation + (1 - correlation) * p)  # Of a success after a success.
         for j in range(1, len(ladder)):

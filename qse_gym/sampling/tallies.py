@@ -64,7 +64,7 @@ def add_tallies(
     used: np.ndarray,
     streams: np.ndarray,
 ) -> np.ndarray:
-    """Take the probes' shots in order, and charge them. Returns each a that met a tick.
+    """Take the probes' shots in order, and charge them. Returns what `add_runs` does.
 
     Correlated shots come in blocks of one outcome. Given the number of blocks, their lengths are a
     uniformly random composition, so each outcome's share of the repeats is beta-binomial.
@@ -73,7 +73,8 @@ def add_tallies(
     for a, probe in enumerate(which):
         row = owners[a]
         shots = min(wanted[probe], budget - used[row], tick - used[row] % tick)
-        if shots <= 0:
+        paused[a] = a > 0 and paused[a - 1] and owners[a - 1] == row
+        if shots <= 0 or paused[a]:
             continue
         wanted[probe] -= shots
         used[row] += shots

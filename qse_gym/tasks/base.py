@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from qse_gym.devices.readers import Reader
 
 SMOOTHED_RUNS = 32  # A running mean over this many geometric runs is known to about 18%.
+# A limit for large N holds once it is this far below the error with no shots. Before that, what is
+# known beforehand lets an estimator beat it.
+ASYMPTOTIC = 1 / 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +36,17 @@ class Brief:
     width: float = 2.0  # Radians. The loss is about |θ - θ*|² / width² near the optimum.
     smoothing: float = 0.2  # The weight of one probe in the running mean of log(1 + score).
     model: Any = None  # What a model-based agent may know, such as the ansatz.
+    id: str | None = None  # The environment's, if the task was made from one.
+    steps: int | None = 100  # Of fixed shots in an episode; None if there are only evaluations.
+    n_counts: int = 2  # Entries in the counts of such a step, or of an evaluation.
+    passes: bool = False  # Whether a probe may end with one more entry: its M passes.
 
     def __post_init__(self) -> None:
         self.start.setflags(write=False)
 
     @property
     def n_angles(self) -> int:
+        """d, the length of an estimate."""
         return len(self.start)
 
 
@@ -50,6 +58,13 @@ class Task(ABC):
 
     brief: Brief
     metric = "infidelity"  # The name of what `error` returns.
+    worst = 1.0  # No error is larger.
+    simulated = True  # False if the shots are taken elsewhere, where no referee can count.
+
+    @property
+    def resolution(self) -> float:
+        """An error that the budget hardly reaches. The reward is linear below it, and log above."""
+        return self.brief.n_angles * self.brief.width**2 / (4 * self.brief.shots)
 
     @abstractmethod
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
@@ -83,12 +98,19 @@ class Task(ABC):
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """[R] true errors of the estimates `angles[R, d]`, lower is better. Never for an agent."""
 
+    def stand(self, rows: np.ndarray, estimates: np.ndarray) -> None:  # noqa: B027
+        """Note that `estimates[B, d]` stand in `rows` while the next shots are taken."""
+
+    def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """[R] scores that the episodes would end with if nothing changed; for the reward."""
+        return self.error(rows, angles)
+
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         """The true scores that an episode's last `info` holds, `metric` among them."""
         return {self.metric: self.error(rows, angles)}
 
     def limit(self, shots: float) -> float | None:
-        """The least mean error that physics allows with `shots`, where it is known."""
+        """The least mean error that physics allows with `shots`, where a formula holds."""
         return None
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:

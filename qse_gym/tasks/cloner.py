@@ -30,6 +30,14 @@ START_DEG = (40.0, 25.0, 22.5)
 PAIRS = 300  # In an evaluation, by default.
 COINCIDENCES = Detections(("par-par", "par-perp", "perp-par", "perp-perp"))
 COST_FLOOR = 0.01  # At one lucky η the measured cost can be near 0; this bounds the score.
+_FAULTY: dict[str, Any] = {
+    "n_angles": 3,
+    "evaluations": 20,
+    "phase_deg": 10.0,
+    "loss": 0.2,
+    "efficiency": 0.8,
+    "dark_counts": 0.01,
+}
 
 # From the four coincidence counts to what is shown.
 MEASUREMENTS = {
@@ -45,6 +53,7 @@ class ClonerModel:
     measurement: str
     asymmetry: float
     schedule: Schedule
+    faults: Faults
 
 
 class PlateTask(Task):
@@ -53,6 +62,11 @@ class PlateTask(Task):
     def __init__(self, size: int, faults: Faults) -> None:
         self.faults = faults
         self.targets = np.tile(cloner.IDEAL, (size, 1))  # The hidden devices.
+
+    @property
+    def resolution(self) -> float:
+        """The worse of two scores is not flat at its optimum, so it falls only as 1/√shots."""
+        return self.brief.shots**-0.5
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         self.targets[rows] = self.faults.draw(rows, streams)
@@ -109,7 +123,8 @@ class ClonerTask(PlateTask):
         )
         self._shown = checks.choose("measurement", measurement, MEASUREMENTS)
         asymmetry = cloning.checked_asymmetry(asymmetry)
-        self.model = ClonerModel(measurement, asymmetry, schedule)
+        faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
+        self.model = ClonerModel(measurement, asymmetry, schedule, faults)
         start = np.radians(START_DEG[:d])
         self.brief = Brief(
             kind="cloner",
@@ -119,8 +134,9 @@ class ClonerTask(PlateTask):
             width=0.6,  # A wave plate turns light by twice its angle, so the cost is narrow.
             smoothing=0.25,  # About 4 evaluations, of the 40 to 60 that an episode has.
             model=self.model,
+            steps=None,
+            n_counts=4,
         )
-        faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
         super().__init__(size, faults)
         self.goal = cloning.ideal_fidelities(asymmetry)
 
@@ -155,6 +171,13 @@ class ClonerTask(PlateTask):
         axes.contourf(phis, thetas, np.log(cost), 16, cmap="viridis_r")
         axes.plot(phi, theta, "o", color="white", markeredgecolor="black")
         axes.set(title="The estimate on the true cost", xlabel="φ (degrees)", ylabel="θ (degrees)")
+
+
+class FaultyClonerTask(ClonerTask):
+    """The cloner with three plates to set, every kind of fault, and 20 evaluations."""
+
+    def __init__(self, size: int, **keywords: Any) -> None:
+        super().__init__(size, **_FAULTY | keywords)
 
 
 @compiled(error_model="numpy")

@@ -99,6 +99,8 @@ class EavesdropTask(PlateTask):
             width=0.15,  # The score changes within a few degrees of the best setting.
             smoothing=0.1,  # About 10 evaluations.
             model=self.model,
+            steps=None,
+            n_counts=4,
         )
         faults = Faults(d, offset_deg, visibility, phase_deg, loss, 1.0, dark_counts)
         super().__init__(size, faults)

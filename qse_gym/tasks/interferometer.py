@@ -91,6 +91,8 @@ class InterferometerTask(Task):
             width=3.0,  # One phase shifter touches only a part of the distribution.
             smoothing=0.2,  # About 5 evaluations.
             model=self.model,
+            steps=None,
+            n_counts=len(patterns),
         )
         self._root = np.sqrt(goal)
         self.targets = np.zeros((size, len(start)))  # The hidden phase errors.

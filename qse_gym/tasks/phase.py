@@ -13,15 +13,13 @@ from qse_gym.compiled import compiled
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.devices.readers import RunReader
 from qse_gym.devices.readings import Meter, Readings
-from qse_gym.devices.records import blank_tallies, drawn_runs, tallied
+from qse_gym.devices.records import drawn_runs, drawn_tallies
 from qse_gym.physics import states
-from qse_gym.physics.counts import ENDLESS, CountLaw
+from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit, Gate
-from qse_gym.physics.noise import two_outcomes
 from qse_gym.physics.phase import Probe, failure_at, probe_amplitudes
 from qse_gym.sampling.streams import uniforms
-from qse_gym.sampling.tallies import add_tallies
-from qse_gym.tasks.base import SMOOTHED_RUNS, Brief, Task
+from qse_gym.tasks.base import ASYMPTOTIC, SMOOTHED_RUNS, Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,7 +86,7 @@ class PhaseTask(Task):
             smoothing=runs / (runs + SMOOTHED_RUNS),
             model=self.model,
         )
-        self.phases = np.zeros(size)
+        self.phases, self.worst = np.zeros(size), (self.probe.period / 2) ** 2
 
     @property
     def targets(self) -> np.ndarray:
@@ -112,11 +110,8 @@ class PhaseTask(Task):
     def sample(
         self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
     ) -> Readings:
-        weights = two_outcomes(_successes(self.phases, rows, probes, *self.probe.fringe).ravel())
-        tallies, owners = blank_tallies(shots.size, 2), rows.repeat(probes.shape[1])
-        how = 0.0, ENDLESS, meter.budget, meter.used, meter.streams
-        add_tallies(tallies, shots.flatten(), weights, np.arange(shots.size), owners, *how)
-        return tallied(tallies, shots)
+        p = _successes(self.phases, rows, probes, *self.probe.fringe)
+        return drawn_tallies(p, rows, shots, meter)
 
     def reader(self, rng: np.random.Generator) -> RunReader:
         return RunReader(Bitstrings(self.model.n_qubits, binary=True), self.model.count_law, rng)
@@ -127,8 +122,9 @@ class PhaseTask(Task):
 
     def limit(self, shots: float) -> float | None:
         """The quantum Cramér-Rao bound."""
-        information = self.probe.information
-        return 1 / (shots * information) if information > 1e-20 else None
+        limit = 1 / max(shots * self.probe.information, 1e-20)
+        holds = limit <= ASYMPTOTIC * self.model.window**2 / 3
+        return limit if holds and self.model.count_law.name != "poisson" else None
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         reach = max(2 * self.model.window, 1.1 * abs(angles[0]))

@@ -20,9 +20,10 @@ from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics import bounds, states
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
+from qse_gym.physics.noise import Noise, is_aer_model
 from qse_gym.sampling.states import haar_states, random_rotations
 from qse_gym.sampling.streams import generator
-from qse_gym.tasks.base import SMOOTHED_RUNS, Brief, Task
+from qse_gym.tasks.base import ASYMPTOTIC, SMOOTHED_RUNS, Brief, Task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,8 +78,12 @@ class StateTask(Task):
             width=2.0,  # A qubit turned by θ loses sin²(θ/2).
             smoothing=runs / (runs + SMOOTHED_RUNS),
             model=self.model,
+            n_counts=2 if readout == "counts" else 2**n_qubits,
         )
         self.device = make_device(size, self.model, noise, backend, preparation)
+        self.simulated = backend is None or isinstance(backend, str)
+        quiet = not is_aer_model(noise) and Noise.of(noise) == Noise()
+        self.ideal = self.simulated and quiet and law.name != "poisson"  # The limits assume it.
         if nominal is None and preparation is not None:
             nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
         self.nominal, self.preparation = nominal, preparation
@@ -131,6 +136,9 @@ class StateTask(Task):
         rest = self.model.simulator.apply_rows(self.targets, rows, angles)[:, 1:]
         return np.minimum(np.vecdot(rest, rest).real, 1)
 
+    def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        return 1 - self.model.simulator.overlap(self.targets, rows, angles)
+
     @cached_property
     def _parameters(self) -> int | None:
         if self.nominal is None or not self.model.spread:
@@ -138,12 +146,18 @@ class StateTask(Task):
         return bounds.local_parameters(self.nominal)
 
     def limit(self, shots: float) -> float | None:
-        knows_nominal = self.model.ansatz in ("local", "gates")
-        known = self.nominal is not None and not self.model.spread and knows_nominal
-        if known or self.target_sampler is not None:
+        model, size = self.model, 2**self.model.n_qubits
+        known = self.nominal is not None and not model.spread and model.ansatz in ("local", "gates")
+        if known or self.target_sampler is not None or not self.ideal:
             return None
-        model = self.model
-        return bounds.infidelity_limit(model.n_qubits, shots, model.readout, self._parameters)
+        limit = bounds.infidelity_limit(model.n_qubits, shots, model.readout, self._parameters)
+        unmeasured = 1 - 1 / size
+        if self._parameters and isinstance(model.spread, float):
+            unmeasured = min(unmeasured, self._parameters * model.spread**2 / 4)
+        if limit <= ASYMPTOTIC * unmeasured:
+            return limit
+        # On Haar-random states this holds for any number of shots, and any measurement.
+        return (size - 1) / (shots + size) if self.nominal is None else None
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.

@@ -14,12 +14,13 @@ from stable_baselines3.common.env_checker import check_env as check_sb3_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from qse_gym import Referee
-from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.catalog import ENVIRONMENTS, SUITE
 from qse_gym.envs.controls import CONTROLS
 from qse_gym.sb3 import make_vec_env
 
 NEEDED = {"QSE-Custom-v0": {"target": [0.8, 0.36j, 0, -0.48], "spread": 0.1}}
 NOISE = {"depolarising": 0.02, "readout": 0.01, "drift": 1e-3, "correlation": 0.2}
+PRESETS = set(SUITE) - {"QSE-Track-v0", "QSE-Heisenberg-v0"}  # Other ids cover their tasks.
 SEEDS = [11, 5, 2027]
 
 
@@ -34,6 +35,7 @@ def cases(controls):
         for env_id, entry in ENVIRONMENTS.items()
         for control in controls
         if control != "gates" or entry.kind == "state"
+        if control == "direct" or env_id not in PRESETS
     ]
 
 
@@ -42,6 +44,8 @@ VARIANTS = [
     case("QSE-GHZ-v0", "guided", "-budget", shots=100),
     case("QSE-GHZ-v0", "es", "-noise", shots=700, noise=NOISE, readout="bitstring"),
     case("QSE-Haar-v0", "angles", "-poisson", shots=40, count_law="poisson", reward="count"),
+    case("QSE-Noisy-v0", "direct", "-chosen", shots=9, absolute=True, shots_per_step="chosen"),
+    case("QSE-Heisenberg-v0", "direct", "-absolute", shots=9, absolute=True),
 ]
 AER = case("QSE-GHZ-v0", "guided", "-aer", n_qubits=1, runs_per_step=1, shots=12, backend="aer")
 every = partial(pytest.mark.parametrize, ("env_id", "keywords"))
@@ -123,6 +127,7 @@ def test_the_sb3_batch_equals_single_environments(env_id, keywords):
 
 @every([*cases(["angles"]), case("QSE-GHZ-v0", "angles", noise=NOISE, readout="bitstring")])
 def test_a_lab_measures_what_the_steps_measure(env_id, keywords):
+    keywords = keywords | ({"shots": 10**6} if env_id == "QSE-Heisenberg-v0" else {})
     env = gym.make(env_id, max_steps=5, runs_per_step=3, **keywords)
     env.reset(seed=7)
     actions = actions_for(env.action_space, 5, 1)[:, 0].astype(float)
@@ -137,7 +142,8 @@ def test_a_lab_measures_what_the_steps_measure(env_id, keywords):
     assert readings.shots.cumsum().tolist() == [info["shots_used"] for info in infos]
     for key, value in (readings.extra or {}).items():
         np.testing.assert_array_equal(value.reshape(5, -1), [info[key] for info in infos])
-    assert referee.score().error == infos[-1][referee.task.metric]
+    if env_id != "QSE-Track-v0":  # There each estimate on the way counts too.
+        assert referee.score().error == infos[-1][referee.task.metric]
 
 
 @every([*cases(CONTROLS), *VARIANTS])
@@ -204,10 +210,11 @@ def test_bad_actions_and_a_step_after_the_end_are_refused(env_id, keywords):
 def test_a_frame_is_a_picture_that_follows_the_episode(env_id, keywords):
     env, plain = (gym.make(env_id, render_mode=mode, **keywords) for mode in ("rgb_array", None))
     env.reset(seed=0), plain.reset(seed=0)
-    action = np.full(env.action_space.shape, 0.3)
+    before, action = env.render(), np.full(env.action_space.shape, 0.3)
     np.testing.assert_equal(env.step(action), plain.step(action))
     frame = env.render()
-    assert frame.dtype == np.uint8 and frame.shape[2] == 3 and frame.std() > 10
+    assert frame.dtype == np.uint8 and frame.shape[2] == 3
+    assert (frame != before).any(axis=2).mean() > 0.005
 
 
 def test_worker_processes_give_the_native_batch():

@@ -15,7 +15,16 @@ STEPS = 6
 
 
 def trajectory(env_id):
-    env = gym.make(env_id, max_steps=STEPS, **NEEDED.get(env_id, {}))
+    default = played(env_id)
+    return (
+        default
+        | {"rewards": played(env_id, reward="telescoping")["rewards"]}
+        | {"referee's rewards": default["rewards"]}
+    )
+
+
+def played(env_id, **keywords):
+    env = gym.make(env_id, max_steps=STEPS, **NEEDED.get(env_id, {}), **keywords)
     env.reset(seed=2027)
     actions = np.sin(np.arange(STEPS * env.action_space.shape[0])).reshape(STEPS, -1) / 2
     observations, rewards, _, _, infos = zip(*map(env.step, actions), strict=True)

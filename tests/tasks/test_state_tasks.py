@@ -65,14 +65,29 @@ def test_the_default_strength_squeezes(twisting):
     assert least < 0.5 * 6 / 4  # A coherent state's variance is n/4.
 
 
-def test_limits_count_what_is_unknown():
-    def limit(env_id, **keywords):
-        return qse_gym.Referee(env_id, **keywords).task.limit(100)
+def limit(env_id, shots=10**6, **keywords):
+    return qse_gym.Referee(env_id, **keywords).task.limit(shots)
 
-    assert limit("QSE-GHZ-v0") == pytest.approx(7**2 / 400)
-    assert limit("QSE-Haar-v0") == pytest.approx(9 / 100)
-    assert limit("QSE-Custom-v0", readout="bitstring", **CUSTOM) == pytest.approx(7 / 100)
+
+def test_limits_count_what_is_unknown():
+    assert limit("QSE-GHZ-v0") == pytest.approx(7**2 / 4e6)
+    assert limit("QSE-Haar-v0") == pytest.approx(9e-6)
+    assert limit("QSE-Custom-v0", readout="bitstring", **CUSTOM) == pytest.approx(7e-6)
     assert limit("QSE-GHZ-v0", spread=0) is None
+
+
+def test_no_limit_is_given_where_its_formula_fails():
+    assert limit("QSE-GHZ-v0", 20) is None  # It would be 0.61, and not measuring gives 0.25.
+    assert limit("QSE-GHZ-v0", 10**4, spread=0.01) is None
+    assert limit("QSE-Phase-v0", 1000, window=0.01) is None
+    assert limit("QSE-Qubit-v0", 1) == pytest.approx(1 / 3)  # Massar and Popescu's optimum.
+    for keywords in (
+        {"noise": {"readout": 0.01}},
+        {"noise": {"drift": 1e-5}},
+        {"count_law": "poisson"},
+    ):
+        assert limit("QSE-GHZ-v0", **keywords) is None
+    assert limit("QSE-Noisy-v0") is limit("QSE-Track-v0") is None
 
 
 def test_a_target_sampler_draws_each_episodes_state_from_its_seed():

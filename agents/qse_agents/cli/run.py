@@ -51,14 +51,12 @@ def compare(
     from qse_agents.study.report import comparison
     from qse_agents.trials import evaluate, prepare
     from qse_agents.zoo import make_agent
-    from qse_gym.envs.experiment import task_kind
 
     if plot:
         comparison.require_new_picture(plot)
     results = {}
     with redirect_stdout(sys.stderr):  # Whatever an agent prints stays out of the results.
-        kind = task_kind(env_id)
-        made = {name: make_agent(agent, kind, **options) for name, agent in agents.items()}
+        made = {name: make_agent(agent, env_id, **options) for name, agent in agents.items()}
         for solver in made.values():  # Refuse a misfit before any agent has run.
             prepare(env_id, solver, keywords)
         for name, solver in made.items():

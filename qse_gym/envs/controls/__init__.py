@@ -7,6 +7,7 @@ from qse_gym.envs.controls.base import Control
 
 CONTROLS = {
     "guided": "guided:GuidedControl",
+    "direct": "direct:DirectControl",
     "angles": "angles:AnglesControl",
     "es": "es:ESControl",
     "gates": "gates:GatesControl",
@@ -14,4 +15,5 @@ CONTROLS = {
 
 
 def control_class(name: str) -> type[Control]:
+    """The class that `control=name` stands for."""
     return resolve_name(f"{__name__}.{choose('control', name, CONTROLS)}")

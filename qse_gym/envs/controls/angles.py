@@ -19,6 +19,8 @@ class AnglesControl(Control):
     width / √(d·(1 + running mean count)).
     """
 
+    refereed = False
+
     def __init__(self, brief: Brief, size: int, streams: np.ndarray) -> None:
         d = brief.n_angles
         super().__init__(brief, size, streams, d, PER_ANGLE * d + SUMMARY)

@@ -24,6 +24,12 @@ class Control(ABC):
     """
 
     max_steps: int | None = None  # The default step cap.
+    patience: int | None = None  # By default, steps after which an episode must have gained.
+    shots: np.ndarray | None = None  # [B] fixed shots of the proposed probes; None takes runs.
+    shots_vary = True  # Whether better probes make a step cost more.
+    closing_step = False  # Whether one more action follows the last shots.
+    refereed = True  # False where the referee's counts would be a probe for free.
+    n_probes = 1  # In a step.
     masked = False  # Whether it has `action_masks`.
 
     def __init__(
@@ -44,9 +50,11 @@ class Control(ABC):
         return keywords
 
     def action_masks(self) -> np.ndarray:
+        """[B, choices]: which discrete actions are allowed."""
         raise InputError("Only control='gates' has action masks.")
 
     def reset(self, rows: np.ndarray) -> None:
+        """Begin an episode in `rows`."""
         self.estimate[rows] = self.brief.start
         self.level[rows] = 0
         self.observation[rows] = 0
@@ -62,6 +70,7 @@ class Control(ABC):
 
 @compiled(inline="always")
 def clip(value: float, bound: float) -> float:
+    """`value`, held within ±`bound`."""
     return min(max(value, -bound), bound)
 
 

@@ -44,7 +44,7 @@ class ESControl(Control):
         needed = 8 * size * population * (3 * d + brief.runs)
         checks.require_memory(needed, f"{size:,} generations of {population:,} probes")
         super().__init__(brief, size, streams, 2, SUMMARY)
-        self.pairs = population // 2
+        self.pairs, self.n_probes = population // 2, population
         default = (
             0.2 if brief.kind == "state" else 0.0
         )  # Other budgets last only a few generations.

@@ -13,6 +13,7 @@ from qse_gym.tasks.base import Brief
 STEP_RANGE = 2.0  # An action of ±1 multiplies the step by e^±2.
 RADIUS, RADIUS_RANGE = 0.9, 0.3
 MOMENTUM = 0.1  # The weight of one step in the smoothed slope.
+LEAST_PATIENCE, PATIENCE_RUNS = 256, 24  # Any good policy has gained after 24·d² runs.
 
 
 class GuidedControl(Control):
@@ -26,12 +27,11 @@ class GuidedControl(Control):
     ends with whether the next probe is a mirror, and the last radius action.
     """
 
-    max_steps = 256
-
     def __init__(self, brief: Brief, size: int, streams: np.ndarray) -> None:
         d = brief.n_angles
         super().__init__(brief, size, streams, d + 2, PER_ANGLE * d + SUMMARY)
         self.offsets = np.zeros((size, d))  # Of the last probe from the estimate.
+        self.patience = max(LEAST_PATIENCE, PATIENCE_RUNS * d * d // brief.runs)
 
     def reset(self, rows: np.ndarray) -> None:
         super().reset(rows)

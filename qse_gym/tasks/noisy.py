@@ -1,0 +1,64 @@
+"""State estimation under noise whose rates are new in every episode."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.compiled import compiled
+from qse_gym.devices.simulated import SimulatedDevice
+from qse_gym.devices.state_model import NoiseRanges, StateModel
+from qse_gym.errors import InputError
+from qse_gym.physics.noise import Noise, outcome_weights
+from qse_gym.sampling.streams import uniforms
+from qse_gym.tasks.families import GHZTask
+
+
+class NoisyTask(GHZTask):
+    """The GHZ task, with noise rates that are hidden too.
+
+    Hidden: also a depolarising rate, uniform between 0 and `depolarising`, and one chance for
+    each bit to be misread, uniform between 0 and `readout_error`.
+    Error: the infidelity to the state before the noise.
+    """
+
+    def __init__(
+        self, size: int, *, depolarising: float = 0.1, readout_error: float = 0.03, **common: Any
+    ) -> None:
+        if any(common.get(key) is not None for key in ("noise", "backend")):
+            raise InputError(
+                "This task draws its own noise, up to depolarising= and readout_error=. "
+                "For noise= or backend=, use QSE-GHZ-v0."
+            )
+        ranges = NoiseRanges(
+            checks.real("depolarising", depolarising, 0, 1),
+            checks.real("readout_error", readout_error, 0, 1),
+        )
+        super().__init__(size, **common)
+        self.model = replace(self.model, noise=ranges)
+        self.brief = replace(self.brief, model=self.model)
+        self.device, self.ideal = _DrawnNoiseDevice(size, self.model), False
+
+
+class _DrawnNoiseDevice(SimulatedDevice):
+    def __init__(self, size: int, model: StateModel) -> None:
+        super().__init__(size, model.simulator, model.count_law, model.readout, Noise())
+        self.whole, self.most = True, np.array([model.noise.depolarising, model.noise.readout])
+        self.rates = np.zeros((size, 2))
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
+        self.rates[rows] = self.most * uniforms(streams, rows, 2)
+
+    def _corrupted(self, rotated: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        return _each_corrupted(rotated, owners, self.rates)
+
+
+@compiled()
+def _each_corrupted(rotated: np.ndarray, owners: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    weights = np.empty(rotated.shape)
+    for i, row in enumerate(owners):
+        own = outcome_weights(rotated[i : i + 1], rates[row, 0], rates[row, 1], rates[row, 1])
+        for j in range(weights.shape[1]):
+            weights[i, j] = own[0, j]
+    return weights

@@ -1,0 +1,152 @@
+"""Follow a state that drifts while it is measured."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.devices.readings import Meter, Readings
+from qse_gym.devices.simulated import SimulatedDevice
+from qse_gym.devices.state_model import DriftLaw, StateModel
+from qse_gym.errors import InputError
+from qse_gym.physics.noise import MAX_DRIFT, Noise
+from qse_gym.physics.states import rotate
+from qse_gym.sampling.drift import wander
+from qse_gym.sampling.streams import normals, uniforms
+from qse_gym.tasks.families import GHZTask
+
+MAX_TICKS = 10**6  # In an episode. Each is simulated, whether or not its shots are taken.
+
+
+class TrackTask(GHZTask):
+    """The GHZ task, where each qubit goes on turning: see `DriftLaw`, at `brief.model.drift`.
+
+    Hidden: also the path of the drift, which depends on the seed alone. `drift` is its typical
+    speed in radians a shot, and `drift_memory` the shots over which its velocity changes. Each
+    qubit jumps `jump_rate` times a shot, by `jump_size` radians about each axis.
+    Error: the infidelity of the estimate that stood while a shot was taken, averaged over the
+    budget. Shots that are left unspent count with the last estimate.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        drift: float = DriftLaw.speed,
+        drift_memory: float = DriftLaw.memory,
+        jump_rate: float = DriftLaw.jump_rate,
+        jump_size: float = DriftLaw.jump_size,
+        **common: Any,
+    ) -> None:
+        noise = Noise.of(common.get("noise"))
+        if common.get("backend") is not None or noise.drift:
+            raise InputError("This task simulates its own drift: set drift=, and give no backend.")
+        law = DriftLaw(
+            checks.real("drift", drift, 0, MAX_DRIFT),
+            checks.real("drift_memory", drift_memory, 1),
+            checks.real("jump_rate", jump_rate, 0, 1 / DriftLaw.tick),
+            checks.real("jump_size", jump_size, 0, 1000),
+        )
+        super().__init__(size, **common)
+        checks.whole("shots", self.brief.shots, 1, MAX_TICKS * law.tick)
+        if self.model.count_law.name == "poisson":
+            raise InputError("count_law='poisson' has no single shots to drift.")
+        self.model = replace(self.model, drift=law)
+        self.brief = replace(self.brief, model=self.model)
+        self.path = _Path(size, self.model.n_qubits, law)
+        self.device = _DriftingDevice(size, self.model, noise, law.tick, self._tick)
+        self.ideal = False
+        self._standing = np.tile(self.brief.start, (size, 1))
+        self._total = np.zeros(size)  # The sum of the errors of the first `_counted` shots.
+        self._counted = np.zeros(size, np.int64)
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        super().reset(rows, streams)
+        self.path.reset(rows, streams)
+        self._standing[rows], self._total[rows], self._counted[rows] = self.brief.start, 0, 0
+
+    def stand(self, rows: np.ndarray, estimates: np.ndarray) -> None:
+        self._standing[rows] = estimates[rows]
+
+    def measure(
+        self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
+    ) -> Readings:
+        readings = super().measure(rows, probes, runs, max_shots, meter)
+        self._count(rows, meter.used)
+        return readings
+
+    def sample(
+        self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
+    ) -> Readings:
+        readings = super().sample(rows, probes, shots, meter)
+        self._count(rows, meter.used)
+        return readings
+
+    def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        left = self.brief.shots - self._counted[rows]
+        return (self._total[rows] + left * super().forecast(rows, angles)) / self.brief.shots
+
+    def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
+        total, counted, budget = self._total[rows], self._counted[rows], self.brief.shots
+        states, path, tick = self.targets[rows], self.path.of(rows), self.path.law.tick
+        while len(idle := np.flatnonzero(counted < budget)):
+            shots = np.minimum(tick - counted[idle] % tick, budget - counted[idle])
+            total[idle] += shots * (1 - self.model.simulator.overlap(states, idle, angles[idle]))
+            counted[idle] += shots
+            path.advance(states, idle)
+        return {self.metric: total / budget}
+
+    def _count(self, rows: np.ndarray, used: np.ndarray) -> None:
+        if len(rows := rows[used[rows] > self._counted[rows]]):
+            errors = super().forecast(rows, self._standing[rows])
+            self._total[rows] += (used[rows] - self._counted[rows]) * errors
+            self._counted[rows] = used[rows]
+
+    def _tick(self, rows: np.ndarray, used: np.ndarray) -> None:
+        self._count(rows, used)
+        self.path.advance(self.targets, rows)
+
+
+class _Path:
+    """Each row's angular velocities, and a stream of their own that no shot draws from."""
+
+    def __init__(self, size: int, n_qubits: int, law: DriftLaw) -> None:
+        self.law, self.speed = law, law.speed * law.tick / math.sqrt(3)  # About an axis, in a tick.
+        self.velocities = np.zeros((size, n_qubits, 3))
+        self.streams = np.zeros(size, np.uint64)
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        n = self.velocities.shape[1]
+        self.velocities[rows] = self.speed * normals(streams, rows, 3 * n).reshape(-1, n, 3)
+        self.streams[rows] = uniforms(streams, rows, 1)[:, 0] * 2.0**63
+
+    def advance(self, states: np.ndarray, rows: np.ndarray) -> None:
+        law = self.law
+        how = math.exp(-law.tick / law.memory), law.jump_rate * law.tick, law.jump_size
+        rotate(states, rows, wander(self.velocities, rows, self.speed, *how, self.streams))
+
+    def of(self, rows: np.ndarray) -> "_Path":
+        """A copy that holds only `rows`."""
+        twin = copy.copy(self)
+        twin.velocities, twin.streams = self.velocities[rows], self.streams[rows]
+        return twin
+
+
+class _DriftingDevice(SimulatedDevice):
+    def __init__(
+        self,
+        size: int,
+        model: StateModel,
+        noise: Noise,
+        tick: int,
+        on_tick: Callable[[np.ndarray, np.ndarray], None],
+    ) -> None:
+        super().__init__(size, model.simulator, model.count_law, model.readout, noise)
+        self.tick, self.on_tick, self.memoryless = tick, on_tick, False
+
+    def _turn(self, states: np.ndarray, rows: np.ndarray, meter: Meter) -> None:
+        self.on_tick(rows, meter.used)

@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 
 from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
+from qse_agents.study.cloner import Untrained
 from qse_agents.study.cloner_paper import train_and_test
 from qse_agents.study.plan import make_plan
 from qse_agents.study.results import Results
@@ -71,6 +74,28 @@ def test_a_cloner_study_is_resumable_jobs_with_a_report(tmp_path, capsys):
     (lost,) = [job for job in make_plan(file).jobs if job.label.startswith("evaluate mle")]
     (out / "jobs" / lost.id / "result.json").unlink()
     assert run_study(file, out, workers=0).ran == [lost.id]
+
+
+def test_a_cloner_study_of_version_0_2_opens_and_is_left_as_it_was(tmp_path):
+    out = shutil.copytree(Path(__file__).parents[1] / "data/stored/0.2.0/cloner", tmp_path / "old")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    (stored,) = json.loads((out / "results.json").read_text())["compare"]
+    table = load_results(out)
+    for agent, episodes in stored["agents"].items():
+        assert table[table.agent == agent].error.tolist() == [one["error"] for one in episodes]
+    start = evaluate("QSE-Cloner-v0", Untrained(), episodes=2, seed=0, evaluations=4)
+    assert table.instance_seed[:2].tolist() == [episode.seed for episode in start.episodes]
+
+    assert qse("report", out) == 0
+    page, old_report = (
+        (out / "report.html").read_text("utf-8"),
+        (out / "report.md").read_text("utf-8"),
+    )
+    figures = re.findall(r"\| ([\d.]+(?: ± [\d.]+|%)?) +(?=\|)", old_report)
+    assert len(figures) > 40 and [text for text in figures if f"<td>{text}</td>" not in page] == []
+    with pytest.raises(FileExistsError):
+        run_study({"kind": "cloner", "seeds": 1}, out)
+    assert {path: path.read_bytes() for path in before} == before
 
 
 def test_the_committed_study_compares_agents_on_200_devices():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
@@ -111,6 +112,54 @@ def test_other_work_is_not_overwritten(small, copy, tmp_path):
         run_study(small / "small.toml", tmp_path)
 
 
+def test_a_newer_study_is_not_taken_for_a_damaged_one(small, copy):
+    newer = json.dumps(json.loads((copy / "study.json").read_text()) | {"format_version": 99})
+    (copy / "study.json").write_text(newer)
+    with pytest.raises(ValueError, match="Upgrade"):
+        run_study(small / "small.toml", copy)
+    assert (copy / "study.json").read_text() == newer
+
+
+def test_two_unnamed_studies_do_not_share_a_folder_but_one_may_change(tmp_path):
+    text, out = SMALL.replace('name = "<b>x</b>"', ""), tmp_path / "out"
+    (first := tmp_path / "a.toml").write_text(text)
+    (second := tmp_path / "b.toml").write_text(text.replace("400", "300"))
+    run_study(first, out, workers=0)
+    before = load_results(out)
+    for other in (second, tomllib.loads(second.read_text()), tomllib.loads(SMALL) | {"seeds": [1]}):
+        with pytest.raises(FileExistsError, match="another study, which has no name"):
+            run_study(other, out, workers=0)
+    assert load_results(out).equals(before)
+
+    first.write_text(text.replace("[5, 6]", "[5]"))  # An edit of its own file.
+    assert len(run_study(first, out, workers=0).kept) == 1
+    assert len(run_study(tomllib.loads(text), out, workers=0).kept) == 2  # It keeps all the jobs.
+    run_study(tomllib.loads(SMALL), out, workers=0)  # The same with a name.
+    assert len(run_study(tomllib.loads(SMALL) | {"seeds": [1]}, out, workers=0).ran) == 1
+
+
+def test_a_folder_in_use_gets_no_report_and_no_other_design(small, copy, capsys):
+    (copy / "report.html").unlink()
+    manifest = (copy / "study.json").stat().st_mtime_ns
+    with FileLock(copy / ".lock"):
+        assert qse("report", copy) == qse("study", small / "small.toml", "--out", copy) == 2
+    assert capsys.readouterr().err.count("Another run is writing") == 2
+    assert not (copy / "report.html").exists()
+    assert (copy / "study.json").stat().st_mtime_ns == manifest
+
+
+def test_a_report_of_nothing_leaves_nothing(tmp_path, capsys):
+    assert qse("report", tmp_path / "nowhere") == qse("report", tmp_path) == 2
+    assert capsys.readouterr().err.count("holds no study") == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unwritable_folder_is_refused_before_the_work(small, monkeypatch, capsys):
+    monkeypatch.setattr("qse_agents.study.launch.run_jobs", pytest.fail)
+    assert qse("study", small / "small.toml", "--out", small / "small.toml" / "out") == 2
+    assert "Cannot write there" in capsys.readouterr().err
+
+
 def test_a_dry_run_writes_nothing(small, tmp_path, capsys):
     assert qse("study", small / "small.toml", "--out", tmp_path / "new", "--dry-run") == 0
     assert capsys.readouterr().out.count("missing evaluate") == 2
@@ -149,9 +198,44 @@ def test_a_failing_agent_stops_no_other_and_an_edit_makes_new_jobs(tmp_path, mon
     config = tomllib.loads(SMALL + '[[agents]]\nname = "study_agent:A"')
     tally = run_study(config, tmp_path / "out", workers=0)
     assert len(tally.ran) == 2
-    assert all("ZeroDivisionError" in message for message in tally.failed.values())
+    assert ["ZeroDivisionError" in message for message in tally.failed.values()] == [True, True]
     source.write_text("class A:\n def run(s, lab, rng): pass")
     assert {job.id for job in make_plan(config).jobs} & {*tally.ran, *tally.failed} == {*tally.ran}
+
+
+BUGGY = """
+class AtStart:
+    def __init__(self):
+        int("one")
+
+class AtWork:
+    def run(self, lab, rng):
+        int("two")
+
+class Misuse:
+    def run(self, lab, rng):
+        lab.measure([0.0])
+"""
+
+
+def test_a_bug_in_an_agent_keeps_its_traceback_and_a_refusal_has_none(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "buggy.py").write_text(BUGGY)
+
+    def study(name):
+        (file := tmp_path / "study.toml").write_text(SMALL.replace("random", f"buggy:{name}"))
+        status = qse("study", file, "--out", tmp_path / name, "--workers", 0)
+        return status, capsys.readouterr().err
+
+    with pytest.raises(ValueError, match=r"^invalid literal") as bug:
+        study("AtStart")
+    assert bug.traceback[-1].path.name == "buggy.py"
+    status, err = study("AtWork")
+    assert (status, err.count('buggy.py", line 8, in run'), err.count("Failed:")) == (1, 1, 2)
+    status, err = study("Misuse")
+    assert status == 1 and "Expected angles of shape" in err and "Traceback" not in err
 
 
 def test_diagnostics_of_a_gate_builder_are_refused_before_any_work():

@@ -14,12 +14,11 @@ def command(
 ) -> None:
     """Write a study's HTML page, figures and CSV tables from its stored results."""
     from qse_agents.study.report.page import write_report
-    from qse_agents.study.results import Results
 
-    results = Results(folder)
+    results = write_report(folder)
     for problem in results.problems[:_SHOWN]:
         print(problem, file=sys.stderr)
-    print(f"Report: {write_report(results)}")
+    print(f"Report: {folder / 'report.html'}")
     if results.problems:
         count = len(results.problems)
         print(f"It lacks {count:,} results. `qse study` redoes only those.", file=sys.stderr)

@@ -46,6 +46,8 @@ def command(
         raise
     for message in tally.damaged:
         print(f"Redone: {message}", file=sys.stderr)
+    for text in dict.fromkeys(tally.tracebacks.values()):  # Many jobs may meet one bug.
+        print(text, file=sys.stderr)
     for key, message in tally.failed.items():
         print(f"Failed: {message} ({out / 'jobs' / key})", file=sys.stderr)
     print(f"Jobs: {len(tally.ran):,} run, {len(tally.kept):,} kept, {len(tally.failed):,} failed")

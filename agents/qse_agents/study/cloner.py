@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from qse_agents.study.design import DISTINCT, Design, EnvId, Instances, Keywords, Seed, at
+from qse_agents.study.results import CLONER_NAME
 from qse_agents.trials import prepare
 from qse_agents.validation import Schema, validated
 from qse_agents.zoo import make_agent
@@ -53,6 +54,7 @@ class ClonerDesign(Schema):
     """The file."""
 
     kind: Literal["cloner"]
+    name: str = CLONER_NAME
     seed: Seed = 2027
     seeds: Instances = 200  # How many hidden devices.
     device: Keywords = Field(default={})  # For the protocol.
@@ -70,7 +72,7 @@ class ClonerDesign(Schema):
         """The study of its comparisons."""
         names = dict.fromkeys(name for group in self.compare for name in group.agents)
         design = {
-            "name": "Training a quantum cloner",
+            "name": self.name,
             "seeds": [self.seed],
             "instances": self.seeds,
             "agents": [{"name": _OWN_AGENTS.get(name, name), "label": name} for name in names],

@@ -1,16 +1,16 @@
 """Run a study into a folder."""
 
+import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from qse_agents.storage import PathLike, locked, read_record, write_record
+from qse_agents.storage import PathLike, locked, write_record
 from qse_agents.study.jobs import Store, digest
 from qse_agents.study.plan import StudyPlan, make_plan
-from qse_agents.study.results import FORMAT_VERSION, MANIFEST
+from qse_agents.study.results import FORMAT_VERSION, MANIFEST, read_manifest
 from qse_agents.study.runner import Tally, run_jobs
-from qse_gym.errors import OutputExistsError
+from qse_gym.errors import InputError, OutputExistsError
 
 
 def run_study(
@@ -21,34 +21,63 @@ def run_study(
     ray: str | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Tally:
-    """Run the jobs that `out` lacks. `study` is a TOML file, or its content; see `run_jobs`."""
-    if not isinstance(study, StudyPlan):
-        study = make_plan(study)
-    out, design = Path(out), study.design
-    _require_own_folder(out, design.name)
+    """Run the jobs of a study that its folder lacks. Read the results with `load_results`.
+
+    Args:
+        study: The path of a TOML file, or its content.
+        out: A new folder, or this study's own. It is locked while the study runs.
+        workers: Local processes: all cores by default, and 0 for this process itself.
+        ray: The address of a Ray cluster, to use in their place.
+        progress: Called with the number of jobs that have just ended.
+    """
+    plan = study if isinstance(study, StudyPlan) else make_plan(study)
     content = {
-        "name": design.name,
-        "description": design.description,
-        "config": study.config,
-        "runs": study.runs,
-        "jobs": {job.id: job.label for job in study.jobs},
+        "name": plan.design.name,
+        "description": plan.design.description,
+        "config": plan.config,
+        "file": plan.file,
+        "runs": plan.runs,
+        "jobs": {job.id: job.label for job in plan.jobs},
     }
+    # Before the lock too, which would leave its file in a stranger's folder.
+    _require_own_folder(out := Path(out), content)
     with locked(out):
-        write_record(
-            out / MANIFEST, "study", FORMAT_VERSION, {"checksum": digest(content), "study": content}
-        )
-        return run_jobs(study.jobs, Store(out), workers=workers, ray=ray, progress=progress)
+        _require_own_folder(out, content)
+        manifest = {"checksum": digest(content), "study": content}
+        write_record(out / MANIFEST, "study", FORMAT_VERSION, manifest)
+        return run_jobs(plan.jobs, Store(out), workers=workers, ray=ray, progress=progress)
 
 
-def _require_own_folder(out: Path, name: str) -> None:
-    """A study may grow or change in its folder. Another study's report is not replaced."""
-    if (out / MANIFEST).exists():
-        earlier = name if (out / "jobs").is_dir() else None
-        with suppress(ValueError, KeyError):  # A damaged manifest is written anew.
-            earlier = read_record(out / MANIFEST, "study", FORMAT_VERSION)["study"]["name"]
-        if earlier == name:
+def _require_own_folder(out: Path, study: dict[str, Any]) -> None:
+    """A study may grow or change in its folder. Another study's results are not replaced."""
+    has_jobs = any(out.glob("jobs/*/result.json"))
+    if not (out / MANIFEST).exists():
+        if out.is_file() or (any(out.glob("[!.]*")) and not has_jobs):
+            raise OutputExistsError(f"{out} exists and holds no study to resume. Choose another.")
+        return
+    try:
+        earlier = read_manifest(out)["study"]
+    except InputError as error:
+        if (out / "jobs").is_dir() and " is damaged" in str(error):  # It is written anew.
             return
-        if earlier is not None:
-            raise OutputExistsError(f"{out} holds the study {earlier!r}. Choose another folder.")
-    if out.is_file() or (any(out.glob("[!.]*")) and not any(out.glob("jobs/*/result.json"))):
-        raise OutputExistsError(f"{out} already exists and holds no study. Choose another folder.")
+        raise
+    if "name" in earlier["config"]:
+        if earlier["name"] != study["config"].get("name"):
+            raise OutputExistsError(
+                f"{out} holds the study {earlier['name']!r}. Choose another folder."
+            )
+    elif not _continues(study, earlier):
+        raise OutputExistsError(
+            f"{out} holds another study, which has no name. Choose another folder. To change "
+            "that study in its folder, first run it unchanged with a name."
+        )
+
+
+def _continues(study: dict[str, Any], unnamed: dict[str, Any]) -> bool:
+    """Whether `study` comes from the same file, has the same design, or keeps all its jobs."""
+    design = {key: value for key, value in study["config"].items() if key != "name"}
+    return (
+        (study["file"] is not None and study["file"] == unnamed.get("file"))
+        or json.loads(json.dumps(design)) == unnamed["config"]
+        or unnamed["jobs"].keys() <= study["jobs"].keys()
+    )

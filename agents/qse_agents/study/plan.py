@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, package_versions
+from qse_agents.study.cells import CELL, describe
 from qse_agents.study.cloner import ClonerDesign
 from qse_agents.study.design import (
     AgentTable,
@@ -22,7 +23,6 @@ from qse_agents.study.design import (
     sweep,
 )
 from qse_agents.study.jobs import Job, file_digests
-from qse_agents.study.results import CELL, describe
 from qse_agents.study.runner import with_needs
 from qse_agents.trials import prepare
 from qse_agents.validation import validated
@@ -41,6 +41,7 @@ class StudyPlan:
     """A checked study with all its jobs."""
 
     config: dict[str, Any]
+    file: str | None  # Where the config was read.
     design: Design
     runs: list[dict[str, Any]]  # One for each cell and seed: what it is, and its jobs' ids.
     jobs: list[Job]
@@ -59,7 +60,10 @@ class _Task(NamedTuple):
 
 def make_plan(study: PathLike | Mapping[str, Any]) -> StudyPlan:
     """Check `study`, a TOML file or its content, and list its jobs."""
-    config = dict(study) if isinstance(study, Mapping) else read_config(study)
+    if isinstance(study, Mapping):
+        config, file = dict(study), None
+    else:
+        config, file = read_config(study), str(Path(study).resolve())
     cloner = validated(ClonerDesign, config) if "kind" in config else None
     design = cloner.ordinary() if cloner else validated(Design, config)
     runs: dict[tuple, dict[str, Any]] = {}
@@ -77,7 +81,7 @@ def make_plan(study: PathLike | Mapping[str, Any]) -> StudyPlan:
     if not runs:
         raise InputError("environments: a study needs one or more [[environments]] tables.")
     jobs = with_needs(job for run in runs.values() for job in run["jobs"].values())
-    return StudyPlan(config, design, [_stored(run) for run in runs.values()], jobs)
+    return StudyPlan(config, file, design, [_stored(run) for run in runs.values()], jobs)
 
 
 def _stored(run: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from qse_agents.storage import atomic
 from qse_agents.study.jobs import Job, Store
-from qse_gym.errors import InputError
+from qse_gym.errors import InputError, QSEError
 
 # Jobs fill the cores side by side, and a sum's rounding must not depend on the machine's size.
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -32,6 +32,8 @@ def execute(
     wall, cpu = time.perf_counter(), time.process_time()
     try:
         value = json.loads(json.dumps(resolve_name(function)(folder, **arguments, **needs)))
+    except QSEError as error:
+        return {"error": str(error)}
     except (Exception, SystemExit) as error:
         return {"error": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
     seconds, cpu_seconds = time.perf_counter() - wall, time.process_time() - cpu

@@ -1,11 +1,5 @@
 """A study's stored results: as cells of arrays, as a tidy table, and as CSV."""
 
-from __future__ import annotations
-
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,84 +7,16 @@ import numpy as np
 import pandas as pd
 
 from qse_agents.storage import PathLike, atomic, read_record
+from qse_agents.study import old_cloner
+from qse_agents.study.cells import CELL, Cell
 from qse_agents.study.jobs import Store, digest
-from qse_agents.study.statistics import PointEstimate, stratified_estimate
 from qse_gym.errors import InputError
 
 MANIFEST, FORMAT_VERSION = "study.json", 2
-CELL = ("setting", "condition", "n_qubits", "budget", "agent")
+CLONER_NAME = "Training a quantum cloner"
 _EPISODE = ("instance_seed", "error", "shots_used", "queries")
 _COLUMNS = ("study", "env_id", *CELL, "seed", "instance", *_EPISODE, "metric", "limit")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
-
-
-@dataclass(eq=False)
-class Cell:
-    """One agent on one task with one budget, over all seeds."""
-
-    env_id: str
-    setting: str  # The environment, apart from its size and its condition.
-    condition: str  # The count law and noise; empty for geometric counts without noise.
-    n_qubits: int | None
-    budget: int
-    agent: str
-    # The records of its jobs: by the function in `work`, then by seed.
-    records: dict[str, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
-
-    def values(self, work: str) -> list[Any]:
-        """What the function `work` returned for each seed."""
-        return [record["value"] for record in self.records[work].values()]
-
-    @property
-    def first(self) -> dict[str, Any]:
-        return self.values("evaluate")[0]
-
-    @property
-    def traces(self) -> list[Any]:
-        return self.values("diagnose")
-
-    @property
-    def metric(self) -> str:
-        return self.first["metric"].replace("_", " ")
-
-    @property
-    def limit(self) -> float | None:
-        return self.first["limits"][-1]
-
-    @cached_property
-    def errors(self) -> np.ndarray:
-        """[seeds, instances]"""
-        return np.array([score["error"] for score in self.values("evaluate")])
-
-    @cached_property
-    def curves(self) -> np.ndarray:
-        """[checkpoints, seeds, instances]"""
-        return np.array([score["curves"] for score in self.values("evaluate")]).transpose(2, 0, 1)
-
-    @cached_property
-    def estimate(self) -> PointEstimate:
-        return stratified_estimate(self.errors)
-
-    def traced(self, key: str) -> np.ndarray:
-        """[seeds, instances, ...] of a diagnostic, with NaN where it does not apply."""
-        return np.array([[run[key] for run in runs] for runs in self.traces], float)
-
-    def traced_curves(self, key: str) -> np.ndarray:
-        """[seeds × instances, points] of a diagnostic that follows the run."""
-        return np.concatenate(self.traced(key))
-
-
-def describe(name: str, keywords: Mapping[str, Any]) -> str:
-    """`name` and `keywords` as "name, key=value, ...", with the inner keys of a table."""
-    parts = (describe("", v) if isinstance(v, dict) else f"{k}={v}" for k, v in keywords.items())
-    return ", ".join(filter(None, [name, *parts]))
-
-
-def grouped(cells: Iterable[Cell], *names: str) -> dict[tuple, list[Cell]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[tuple(getattr(cell, name) for name in names)].append(cell)
-    return dict(groups)
 
 
 class Results:
@@ -100,7 +26,16 @@ class Results:
         self.folder = Path(folder)
         self.problems: list[str] = []
         self.protocol: tuple[Path, Any] | None = None  # A cloner study's: its folder and value.
-        record = read_manifest(folder)
+        if (old := self.folder / old_cloner.RESULTS).exists() and not Path(
+            folder, MANIFEST
+        ).exists():
+            record, self.cells = old_cloner.read(old)
+            self.name, self.description, self.config = CLONER_NAME, "", record["config"]
+            self.packages, self.protocol = record["packages"], (self.folder, record["nelder_mead"])
+        else:
+            self._read_jobs(read_manifest(folder))
+
+    def _read_jobs(self, record: dict[str, Any]) -> None:
         study, self.packages = record["study"], record["packages"]
         self.name, self.description, self.config = map(study.get, ("name", "description", "config"))
         records = {key: self._read(key, label) for key, label in study["jobs"].items()}
@@ -152,12 +87,17 @@ class Results:
 
 def read_manifest(folder: PathLike) -> dict[str, Any]:
     """The record that lists the runs and jobs of the study in `folder`."""
-    if not (path := Path(folder, MANIFEST)).exists():
-        raise InputError(f"{folder} holds no study: there is no {MANIFEST} in it.")
-    record = read_record(path, "study", FORMAT_VERSION)
+    require_study(folder)
+    record = read_record(path := Path(folder, MANIFEST), "study", FORMAT_VERSION)
     if record.get("checksum") != digest(record.get("study", {})):
         raise InputError(f"{path} is damaged. Run `qse study` again to write it anew.")
     return record
+
+
+def require_study(folder: PathLike) -> None:
+    """Refuse a `folder` that holds no study."""
+    if not any(Path(folder, name).exists() for name in (MANIFEST, old_cloner.RESULTS)):
+        raise InputError(f"{folder} holds no study: there is no {MANIFEST} in it.")
 
 
 def load_results(folder: PathLike, partial: bool = False) -> pd.DataFrame:

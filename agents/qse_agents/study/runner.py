@@ -22,6 +22,7 @@ class Tally:
     ran: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # Done before this run.
     failed: dict[str, str] = field(default_factory=dict)  # "label: cause"
+    tracebacks: dict[str, str] = field(default_factory=dict)  # Of the failures that are bugs.
     damaged: list[str] = field(default_factory=list)  # A message for each result that was redone.
 
 
@@ -115,10 +116,10 @@ def _drain(
             running[pool.submit(job)] = job
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             job = running.pop(future)
-            finish(job, _keep(job, future, pool))
+            finish(job, _keep(job, future, pool, tally))
 
 
-def _keep(job: Job, future: Future, pool: Pool) -> str | None:
+def _keep(job: Job, future: Future, pool: Pool, tally: Tally) -> str | None:
     """Store a finished job's result; or return why it has none."""
     try:
         outcome = pool.collect(job, future)
@@ -132,6 +133,8 @@ def _keep(job: Job, future: Future, pool: Pool) -> str | None:
                 "far are safe. Free some space and run the same command again."
             ) from error
         return str(error)
+    if "traceback" in outcome:
+        tally.tracebacks[job.id] = outcome["traceback"]
     with suppress(OSError):
         log = outcome.get("traceback", outcome["error"])
         (pool.store.folder(job) / ERROR_LOG).write_text(log, "utf-8")

@@ -12,7 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from qse_agents.study.results import Cell
+from qse_agents.study.cells import Cell
 from qse_agents.study.statistics import PointEstimate
 
 STYLE: Any = {

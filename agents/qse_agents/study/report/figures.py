@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from qse_agents.study.cells import Cell, grouped
 from qse_agents.study.report import summary
 from qse_agents.study.report.canvas import Plot
-from qse_agents.study.results import Cell, grouped
 from qse_agents.study.statistics import interquartile_mean, stratified_estimate
 
 LIMIT = "limit on the mean"

@@ -11,11 +11,12 @@ from pathlib import Path
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from qse_agents.storage import atomic
+from qse_agents.storage import PathLike, atomic, locked
+from qse_agents.study.cells import Cell, grouped
 from qse_agents.study.report import cloner_tables, summary
 from qse_agents.study.report.canvas import STYLE, Canvas
 from qse_agents.study.report.figures import PLOTS
-from qse_agents.study.results import Cell, Results, grouped, write_csv
+from qse_agents.study.results import Results, require_study, write_csv
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=StrictUndefined
@@ -26,8 +27,15 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
 _TEMPLATES.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
 
 
-def write_report(results: Results) -> Path:
-    """Write report.html, the CSV tables and figures/ beside the results."""
+def write_report(folder: PathLike) -> Results:
+    """Write report.html, the CSV tables and figures/ into a study's folder, under its lock."""
+    require_study(folder)
+    with locked(folder):
+        _write(results := Results(folder))
+    return results
+
+
+def _write(results: Results) -> None:
     folder, figures, written = results.folder, results.folder / "figures", set()
     write_csv(results.episodes(), folder / "results.csv")
     write_csv(results.costs(), folder / "costs.csv")
@@ -46,7 +54,9 @@ def write_report(results: Results) -> Path:
                 written.add(path)
             yield path, figure.get_figwidth()
 
-    for name in ("report.html", "report.md") if results.protocol else ("report.html",):
+    # A cloner study of version 0.2.0 has its protocol, and a report.md of its own, at the top.
+    markdown = results.protocol and results.protocol[0] != folder
+    for name in ("report.html", "report.md") if markdown else ("report.html",):
         with matplotlib.rc_context(STYLE):
             text = _TEMPLATES.get_template(name).render(results=results, drawn=drawn)
         with atomic(folder / name) as scratch:
@@ -54,4 +64,3 @@ def write_report(results: Results) -> Path:
     for old in set(figures.iterdir()) - written:  # Figures of an earlier design.
         if re.fullmatch(rf"(conditions-)?({'|'.join(PLOTS)})(-\d+)?\.(png|pdf)", old.name):
             old.unlink()
-    return folder / "report.html"

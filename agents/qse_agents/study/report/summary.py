@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qse_agents.study.results import Cell, Results, grouped
+from qse_agents.study.cells import Cell, grouped
+from qse_agents.study.results import Results
 from qse_agents.study.statistics import (
     PointEstimate,
     log_slope,

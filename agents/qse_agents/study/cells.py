@@ -1,0 +1,82 @@
+"""A cell: the results of one agent on one task with one budget."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qse_agents.study.statistics import PointEstimate, stratified_estimate
+
+CELL = ("setting", "condition", "n_qubits", "budget", "agent")  # The fields that identify one.
+
+
+@dataclass(eq=False)
+class Cell:
+    """One agent on one task with one budget, over all seeds."""
+
+    env_id: str
+    setting: str  # The environment, apart from its size and its condition.
+    condition: str  # The count law and noise; empty for geometric counts without noise.
+    n_qubits: int | None
+    budget: int
+    agent: str
+    # The records of its jobs: by the function in `work`, then by seed.
+    records: dict[str, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
+
+    def values(self, work: str) -> list[Any]:
+        """What the function `work` returned for each seed."""
+        return [record["value"] for record in self.records[work].values()]
+
+    @property
+    def first(self) -> dict[str, Any]:
+        return self.values("evaluate")[0]
+
+    @property
+    def traces(self) -> list[Any]:
+        return self.values("diagnose")
+
+    @property
+    def metric(self) -> str:
+        return self.first["metric"].replace("_", " ")
+
+    @property
+    def limit(self) -> float | None:
+        return self.first["limits"][-1]
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """[seeds, instances]"""
+        return np.array([score["error"] for score in self.values("evaluate")])
+
+    @cached_property
+    def curves(self) -> np.ndarray:
+        """[checkpoints, seeds, instances]"""
+        return np.array([score["curves"] for score in self.values("evaluate")]).transpose(2, 0, 1)
+
+    @cached_property
+    def estimate(self) -> PointEstimate:
+        return stratified_estimate(self.errors)
+
+    def traced(self, key: str) -> np.ndarray:
+        """[seeds, instances, ...] of a diagnostic, with NaN where it does not apply."""
+        return np.array([[run[key] for run in runs] for runs in self.traces], float)
+
+    def traced_curves(self, key: str) -> np.ndarray:
+        """[seeds × instances, points] of a diagnostic that follows the run."""
+        return np.concatenate(self.traced(key))
+
+
+def describe(name: str, keywords: Mapping[str, Any]) -> str:
+    """`name` and `keywords` as "name, key=value, ...", with the inner keys of a table."""
+    parts = (describe("", v) if isinstance(v, dict) else f"{k}={v}" for k, v in keywords.items())
+    return ", ".join(filter(None, [name, *parts]))
+
+
+def grouped(cells: Iterable[Cell], *names: str) -> dict[tuple, list[Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[tuple(getattr(cell, name) for name in names)].append(cell)
+    return dict(groups)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations, pairwise
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -19,25 +19,72 @@ from qse_gym.physics.gates import Circuit, Gate
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-FeatureMap: TypeAlias = "str | Sequence[str] | QuantumCircuit | Circuit"
+FeatureMap: TypeAlias = "str | Sequence[str] | QuantumCircuit | Circuit | Callable[[int], Any]"
 
-NAMED = {"z": ("Z",), "zz": ("Z", "ZZ")}
+AMPLITUDE = "amplitude"
+NAMED = {"z": ("Z",), "zz": ("Z", "ZZ"), AMPLITUDE: None}
 ENTANGLEMENTS: dict[str, Callable[[int, int], list[tuple[int, ...]]]] = {
     "full": lambda n, size: list(combinations(range(n), size)),
     "linear": lambda n, size: [tuple(range(i, i + size)) for i in range(n - size + 1)],
 }
 
 
-def paulis_of(feature_map: FeatureMap) -> tuple[str, ...] | None:
-    """The Pauli strings that a name or a list stands for, and None for a circuit."""
+class Encoder(Protocol):
+    """A feature map for rows of one length."""
+
+    n_qubits: int
+
+    @property
+    def circuit(self) -> Circuit | QuantumCircuit:
+        """What a device runs to prepare a row's state."""
+
+    def angles(self, x: np.ndarray) -> np.ndarray:
+        """The parameters of `circuit` for each row."""
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The state of each row."""
+
+
+def make_encoder(
+    feature_map: Any, n_features: int, reps: int, entanglement: str, device: str
+) -> Encoder:
+    """The encoder of any `FeatureMap`."""
+    if paulis := paulis_of(feature_map):
+        return _pauli_encoder(paulis, n_features, reps, entanglement, device)
+    if isinstance(feature_map, str):
+        return AmplitudeEncoder(n_features)
+    circuit = feature_map(n_features) if callable(feature_map) else feature_map
+    if not _is_circuit(circuit):
+        raise InputTypeError(f"feature_map({n_features}) must give a circuit, got {circuit!r}.")
+    expected = circuit.n_angles if isinstance(circuit, Circuit) else circuit.num_parameters
+    if expected != n_features:
+        raise InputError(
+            f"The data have {n_features} features, but the feature map has {expected} parameters."
+        )
+    return AmplitudeEncoder(n_features) if _is_raw(circuit) else CircuitEncoder(circuit, device)
+
+
+def _is_circuit(value: object) -> bool:
+    return isinstance(value, Circuit) or hasattr(value, "num_parameters")
+
+
+def _is_raw(circuit: QuantumCircuit | Circuit) -> bool:
+    """Whether this is qiskit-machine-learning's `raw_feature_vector`, which holds no gates."""
+    steps = [] if isinstance(circuit, Circuit) else [step.operation for step in circuit.data]
+    found = [(step.name, step.params) for step in steps]
+    return bool(steps) and found == [("ParameterizedInitialize", [*circuit.parameters])]  # type: ignore[union-attr]
+
+
+def paulis_of(feature_map: Any) -> tuple[str, ...] | None:
+    """The Pauli strings that a name or a list stands for, and None for any other feature map."""
     if isinstance(feature_map, str):
         return checks.choose("feature map", feature_map.lower(), NAMED)
-    if isinstance(feature_map, Circuit) or hasattr(feature_map, "num_parameters"):
+    if _is_circuit(feature_map) or callable(feature_map):
         return None
     if not isinstance(feature_map, Sequence) or not feature_map:
         raise InputTypeError(
-            "feature_map must be 'z', 'zz', a list of Pauli strings or a parameterised "
-            f"circuit, got {feature_map!r}."
+            "feature_map must be 'z', 'zz', 'amplitude', a list of Pauli strings, a parameterised "
+            f"circuit or a function that gives one, got {feature_map!r}."
         )
     for pauli in feature_map:
         if not isinstance(pauli, str) or set(pauli.upper()) - set("IXYZ") or not pauli.strip("Ii"):
@@ -82,19 +129,23 @@ class PauliEncoder:
                 layer += _pauli_rotation(pauli, qubits, index[qubits])
         self.n_qubits = n_qubits
         self._subsets = [np.array(by) for by in subsets.values() if by]
-        circuit = Circuit(n_qubits, tuple(layer) * reps, len(index))
-        self._simulator = qse_gym.Simulator(circuit, device=device)
+        self.circuit = Circuit(n_qubits, tuple(layer) * reps, len(index))
+        self._simulator = qse_gym.Simulator(self.circuit, device=device)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def angles(self, x: np.ndarray) -> np.ndarray:
+        """Half the rotation on each set of qubits."""
         angles = [
             x[:, by[:, 0]] if by.shape[1] == 1 else (np.pi - x)[:, by].prod(axis=2)
             for by in self._subsets
         ]
-        return self._simulator.apply(None, np.concatenate(angles, axis=1))
+        return np.concatenate(angles, axis=1)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self._simulator.apply(None, self.angles(x))
 
 
 @lru_cache(maxsize=32)
-def pauli_encoder(
+def _pauli_encoder(
     paulis: tuple[str, ...], n_features: int, reps: int, entanglement: str, device: str
 ) -> PauliEncoder:
     """One encoder for all the kernels of a grid search."""
@@ -110,15 +161,62 @@ class CircuitEncoder:
     """The user's circuit, with feature i bound to parameter i."""
 
     def __init__(self, circuit: QuantumCircuit | Circuit, device: str) -> None:
-        own = isinstance(circuit, Circuit)
-        self.n_qubits = circuit.n_qubits if own else circuit.num_qubits  # type: ignore[union-attr]
-        self._n_features = circuit.n_angles if own else circuit.num_parameters  # type: ignore[union-attr]
+        self.circuit = circuit
         self._simulator = qse_gym.Simulator(circuit, device=device)
+        self.n_qubits = self._simulator.n_qubits
+
+    def angles(self, x: np.ndarray) -> np.ndarray:
+        """The features themselves."""
+        return x
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        if x.shape[1] != self._n_features:
-            raise InputError(
-                f"The data have {x.shape[1]} features, "
-                f"but the feature map has {self._n_features} parameters."
-            )
         return self._simulator.apply(None, x)
+
+
+class AmplitudeEncoder:
+    """A row, padded with zeros to 2ⁿ entries and normalised, is the state itself.
+
+    A device prepares it qubit by qubit from the highest. Each takes one RY whose angle depends on
+    the bits above it, written as plain RYs between CXs in the order of a Gray code.
+    """
+
+    def __init__(self, n_features: int) -> None:
+        self.n_qubits = max(1, (n_features - 1).bit_length())
+
+    @cached_property
+    def circuit(self) -> Circuit:
+        """2ⁿ - 1 rotations, and nearly as many CXs."""
+        gates = []
+        for above, qubit in enumerate(reversed(range(self.n_qubits))):
+            code = _gray_code(above)
+            for i, flipped in enumerate((code ^ np.roll(code, -1)).tolist()):
+                gates.append(Gate("ry", (qubit,), parameter=len(code) - 1 + i))
+                if flipped:
+                    gates.append(Gate("cx", (qubit + flipped.bit_length(), qubit)))
+        return Circuit(self.n_qubits, tuple(gates), 2**self.n_qubits - 1)
+
+    def angles(self, x: np.ndarray) -> np.ndarray:
+        """The rotations that split each block's weight between its two halves."""
+        from scipy.linalg import hadamard
+
+        weights, angles = self(x).real, []
+        for above in reversed(range(self.n_qubits)):
+            low, high = weights[:, ::2], weights[:, 1::2]
+            signs = hadamard(2**above)[:, _gray_code(above)]
+            angles.append(2 * np.arctan2(high, low) @ signs / 2**above)
+            weights = np.hypot(low, high)
+        return np.concatenate(angles[::-1], axis=1)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        largest = np.abs(x).max(axis=1, keepdims=True)
+        if not largest.all():
+            raise InputError(
+                "Amplitude encoding cannot take a row of zeros. Add a constant feature to all rows."
+            )
+        states = np.zeros((len(x), 2**self.n_qubits), complex)
+        states[:, : x.shape[1]] = x / largest  # So that no square overflows.
+        return states / np.linalg.norm(states, axis=1, keepdims=True)
+
+
+def _gray_code(bits: int) -> np.ndarray:
+    return np.arange(2**bits) ^ np.arange(2**bits) >> 1

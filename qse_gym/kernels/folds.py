@@ -14,7 +14,7 @@ def equal_rows(x: np.ndarray) -> np.ndarray:
 
 def group_classes(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """[groups]: the class that each group is stratified by, the rarest among its rows."""
-    order = np.argsort(np.bincount(labels)[labels], kind="stable")
+    order = np.lexsort((-labels, np.bincount(labels)[labels]))
     return labels[order[np.unique(groups[order], return_index=True)[1]]]
 
 

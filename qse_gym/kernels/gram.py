@@ -7,7 +7,10 @@ TORCH_BLOCK = 2**25  # Entries of a tile on the GPU.
 
 
 def fidelities(a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
-    """|<a_i|b_j>|² for states a[m, d] and b[n, d]. Without `b`, half the work gives a with a."""
+    """|<a_i|b_j>|² for states a[m, d] and b[n, d]. Without `b`, half the work gives a with a.
+
+    The products run in the states' own precision.
+    """
     right = a if b is None else b
     out = np.empty((len(a), len(right)))
     for i in range(0, len(a), BLOCK):
@@ -17,7 +20,7 @@ def fidelities(a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
         conjugate = a[rows].conj() if b is not None or i + BLOCK < len(a) else a[:0]
         for j in range(i + BLOCK if b is None else 0, len(right), BLOCK):
             columns = slice(j, j + BLOCK)
-            parts = (conjugate @ right[columns].T).view(np.float64)
+            parts = (conjugate @ right[columns].T).view(a.real.dtype)
             np.square(parts, out=parts)
             np.add(parts[:, ::2], parts[:, 1::2], out=out[rows, columns])
             if b is None:
@@ -33,7 +36,7 @@ def _square_tile(states: np.ndarray, out: np.ndarray) -> None:
     """
     x, y = states.real, states.imag
     m = (x + y) @ (x - y).T
-    y = y * np.sqrt(2)
+    y = y * 2**0.5
     m += y @ y.T  # NumPy sees the symmetry and computes one triangle.
     np.square(m, out=m)
     np.add(m, m.T, out=out)

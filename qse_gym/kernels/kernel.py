@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from qse_gym import checks
 from qse_gym.errors import InputError
 from qse_gym.kernels import feature_maps, gram, noise
-from qse_gym.kernels.feature_maps import CircuitEncoder, FeatureMap, PauliEncoder
+from qse_gym.kernels.feature_maps import AmplitudeEncoder, Encoder, FeatureMap
 
 RUN_CAP = 100_000  # Shots an entry under geometric counts: between equal rows no run ever ends.
 _SCALE_ROWS = 256  # Rows that the natural bandwidth is measured on.
@@ -24,8 +24,10 @@ class QuantumKernel:
     serves as `sklearn.svm.SVC(kernel=...)`.
 
     Args:
-        feature_map: "z", "zz", a list of Pauli strings such as ["Y", "ZZ"] (one qubit a
-            feature), or a parameterised circuit whose parameters take the features in order.
+        feature_map: "z", "zz" or a list of Pauli strings such as ["Y", "ZZ"], with one qubit a
+            feature; "amplitude", with 2ⁿ features on n qubits; a parameterised circuit whose
+            parameters take the features in order; or a function from the number of features to
+            such a circuit, such as Qiskit's `zz_feature_map`.
         bandwidth: multiplies the features. Small values give a smooth kernel.
         reps: layers of a Pauli map.
         entanglement: "full" or "linear", the sets of qubits that a Pauli string acts on.
@@ -61,10 +63,10 @@ class QuantumKernel:
         shots = RUN_CAP if shots is None and runs is not None else shots
         self.shots = None if shots is None else checks.shot_count(shots)
         self.device = device
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(None if seed is None else checks.whole("seed", seed, 0))
         self.shots_used = 0
-        self._paulis = feature_maps.paulis_of(feature_map)
-        self._circuit: CircuitEncoder | None = None
+        feature_maps.paulis_of(feature_map)
+        self._encoders: dict[int, Encoder] = {}
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
         x = _rows("X", X)
@@ -109,6 +111,8 @@ class QuantumKernel:
         x = x[:: -(-len(x) // _SCALE_ROWS)]
         self.require_memory(len(x), None, x.shape[1])
         encode = self._encoder(x.shape[1])
+        if isinstance(encode, AmplitudeEncoder):  # It normalises any bandwidth away.
+            return 1.0
         small = 1e-4 / (np.abs(x).max() or 1.0)
         infidelity = 1 - gram.fidelities(encode(small * x)).ravel()
         if infidelity.mean() < 1e-13:  # The rows are equal, or the map is flat at zero.
@@ -124,7 +128,7 @@ class QuantumKernel:
 
     def require_memory(self, m: int, n: int | None, n_features: int) -> None:
         """Refuse an [m, n] matrix that would not fit. With n None, it is X with itself."""
-        n_qubits = self._encoder(n_features).n_qubits
+        n_qubits = self.n_qubits(n_features)
         states = m + (n or 0) + 2 * min(m, gram.BLOCK)
         copies = 5 if n is None and self.shots else 1  # The eigensolver's.
         checks.require_memory(
@@ -132,24 +136,34 @@ class QuantumKernel:
             f"A {m:,} by {n or m:,} kernel matrix on {n_qubits} qubits",
         )
 
-    def _encoder(self, n_features: int) -> PauliEncoder | CircuitEncoder:
-        if self._paulis is not None:
-            return feature_maps.pauli_encoder(
-                self._paulis, n_features, self.reps, self.entanglement, self.device
+    def n_qubits(self, n_features: int) -> int:
+        """The qubits that rows of `n_features` take."""
+        return self._encoder(n_features).n_qubits
+
+    def _encoder(self, n_features: int) -> Encoder:
+        if n_features not in self._encoders:
+            self._encoders[n_features] = feature_maps.make_encoder(
+                self.feature_map, n_features, self.reps, self.entanglement, self.device
             )
-        if self._circuit is None:
-            self._circuit = CircuitEncoder(self.feature_map, self.device)
-        return self._circuit
+        return self._encoders[n_features]
+
+    def __copy__(self) -> QuantumKernel:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))  # With the compiled circuits, which a pickle leaves out.
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_circuit": None}
+        return {**self.__dict__, "_encoders": {}}
 
 
 def _rows(name: str, values: ArrayLike) -> np.ndarray:
     """`values` as finite floats [m, d]. A vector is one row."""
-    if np.iscomplexobj(values):
-        raise InputError(f"{name} must be real.")
-    rows = np.atleast_2d(np.asarray(values, dtype=np.float64))
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        rows = np.atleast_2d(np.asarray(values, dtype=np.float64))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be real numbers in rows of one length: {error}") from None
     if rows.ndim != 2 or rows.size == 0:
         raise InputError(f"{name} must have shape [rows, features], got {rows.shape}.")
     if not np.isfinite(rows).all():

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.svm import SVC
-from sklearn.utils import check_random_state, gen_batches
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils.metaestimators import available_if
 
 from qse_gym import checks
+from qse_gym.kernels import margins, validation
 from qse_gym.kernels.feature_maps import FeatureMap, paulis_of
-from qse_gym.kernels.gram import BLOCK
+from qse_gym.kernels.folds import equal_rows
 from qse_gym.kernels.kernel import QuantumKernel
+
+BLOCK = 1024  # Rows predicted at once.
 
 
 class QSVC(ClassifierMixin, BaseEstimator):
@@ -27,13 +31,16 @@ class QSVC(ClassifierMixin, BaseEstimator):
         bandwidth: a number, or "scale" for `QuantumKernel.natural_bandwidth` of the training
             rows. None means "scale" for a Pauli map and 1 for a circuit.
         C, class_weight, tol: as for `SVC`.
+        probability: whether to offer `predict_proba`, which costs three smaller fits on the same
+            Gram matrix.
         random_state: of the shot noise.
 
     Attributes:
-        kernel_: the kernel. Its `shots_used` are those of the training matrix.
+        kernel_: the kernel. Its `shots_used` add up those of the fit and of all predictions.
         bandwidth_: the bandwidth in use.
         svc_: the fitted `SVC(kernel="precomputed")`.
         support_vectors_: the training rows that predictions depend on.
+        temperature_: what `predict_proba` divides the margins by.
     """
 
     def __init__(
@@ -48,6 +55,7 @@ class QSVC(ClassifierMixin, BaseEstimator):
         runs: int | None = None,
         class_weight: dict | str | None = None,
         tol: float = 1e-3,
+        probability: bool = True,
         random_state: int | np.random.RandomState | None = None,
         device: str = "cpu",
     ) -> None:
@@ -60,34 +68,63 @@ class QSVC(ClassifierMixin, BaseEstimator):
         self.runs = runs
         self.class_weight = class_weight
         self.tol = tol
+        self.probability = probability
         self.random_state = random_state
         self.device = device
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> QSVC:
-        x, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
+        """Measure the Gram matrix of the rows of X, and fit the SVM to it."""
+        x, labels = validation.training_data(self, X, y)
         self.kernel_ = self._kernel(x)
         self.bandwidth_ = self.kernel_.bandwidth
-        self.svc_ = SVC(
-            kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol
-        ).fit(self.kernel_(x), labels)
+        svc = SVC(kernel="precomputed", C=self.C, class_weight=self.class_weight, tol=self.tol)
+        if self.kernel_.shots:
+            with validation.refusals():  # Before any shot is spent.
+                first = labels[np.unique(labels, return_index=True)[1]]
+                svc.fit(np.eye(len(first)), first)
+        gram = self.kernel_(x)
+        with validation.refusals():
+            self.svc_ = svc.fit(gram, labels)
         self.classes_ = self.svc_.classes_
         self.support_vectors_ = x[self.svc_.support_]
+        if self.probability:
+            self.temperature_ = margins.fit_temperature(
+                self._pairwise(), gram, labels, equal_rows(x)
+            )
         return self
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Signed margins: [m] for two classes, and [m, classes] one-versus-rest for more."""
-        check_is_fitted(self)
-        return self._apply(self.svc_.decision_function, X)
+        x = validation.new_rows(self, X)
+        return self._apply(self.svc_.decision_function, x)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self._apply(self.svc_.predict, X)
+        """The class of each row."""
+        x = validation.new_rows(self, X)
+        return self._apply(self.svc_.predict, x)
+
+    @available_if(lambda self: self.probability)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """[m, classes]: a softmax of the margins, scaled on held-out training rows."""
+        x = validation.new_rows(self, X)
+        scores = self._apply(partial(margins.closest_contests, self._pairwise()), x)
+        return softmax(scores / self.temperature_, axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Under shot noise a row's prediction depends on the rows that are measured before it.
+        tags.non_deterministic = self.shots is not None or self.runs is not None
+        return tags
+
+    def _pairwise(self) -> SVC:
+        return copy.copy(self.svc_).set_params(decision_function_shape="ovo")
 
     def _kernel(self, x: np.ndarray) -> QuantumKernel:
         bandwidth = self.bandwidth
         if bandwidth is None:
             bandwidth = "scale" if paulis_of(self.feature_map) else 1.0
+        with validation.refusals():
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
         kernel = QuantumKernel(
             self.feature_map,
             1.0 if isinstance(bandwidth, str) else bandwidth,
@@ -95,7 +132,7 @@ class QSVC(ClassifierMixin, BaseEstimator):
             entanglement=self.entanglement,
             shots=self.shots,
             runs=self.runs,
-            seed=check_random_state(self.random_state).randint(2**31 - 1),
+            seed=seed,
             device=self.device,
         )
         if isinstance(bandwidth, str):
@@ -103,17 +140,15 @@ class QSVC(ClassifierMixin, BaseEstimator):
             kernel.bandwidth = kernel.natural_bandwidth(x)
         return kernel
 
-    def _apply(self, method: Callable[[np.ndarray], np.ndarray], X: ArrayLike) -> np.ndarray:
+    def _apply(self, method: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
         """Run `method` on blocks of rows, measuring them against the support vectors alone."""
-        x = validate_data(self, X, dtype=np.float64, reset=False)
-        self.kernel_.require_memory(min(len(x), BLOCK), len(self.support_vectors_), x.shape[1])
-        support = self.kernel_.states(self.support_vectors_)
         # A copy of the random stream: `predict` and `decision_function` then see the same noise.
         kernel = copy.copy(self.kernel_)
         kernel.rng = copy.deepcopy(kernel.rng)
         results = []
         for rows in gen_batches(len(x), BLOCK):
             matrix = np.zeros((len(x[rows]), self.svc_.shape_fit_[0]))
-            matrix[:, self.svc_.support_] = kernel.between(kernel.states(x[rows]), support)
+            matrix[:, self.svc_.support_] = kernel(x[rows], self.support_vectors_)
             results.append(method(matrix))
+        self.kernel_.shots_used = kernel.shots_used
         return np.concatenate(results)

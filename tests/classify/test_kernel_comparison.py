@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
@@ -11,9 +12,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
 from qse_agents.cells import parse_cells
-from qse_agents.classify import compare, datasets, models
+from qse_agents.classify import compare, datasets, models, sweep
 from qse_agents.classify.models import Fold, Settings
 from qse_agents.classify.table import read_table, to_table
+from qse_gym.errors import InputError
 from qse_gym.kernels import QSVC
 
 UCI = Path(__file__).parents[3] / "shared" / "data"
@@ -68,18 +70,84 @@ def test_three_classes_under_shot_noise():
     result = compare.compare(table, replace(SMALL, shots=2000))
     assert table.label == "target" and len(table.feature_names) == 4
     assert result["positive_class"] is None
+    pairs = result["models"]["qsvm"]["folds"][0]["parameters"]["shots_used"] / 2000
+    assert 6 * 4950 < pairs < 6 * 4950 + 50 * 100  # Five widths, the fit, and 50 test rows.
     assert min(result["models"]["qsvm"][metric] for metric in compare.METRICS) > 0.85
 
 
-def test_copies_of_a_feature_add_no_qubits():
+def test_copies_of_a_feature_add_no_components():
     x = np.random.default_rng(0).normal(size=(30, 2))[:, [0, 1, 0, 1]]
-    assert Fold.of(x, np.arange(30) % 2, x, Settings(), 0).reduced[0].shape == (30, 2)
+    assert Fold.of(x, np.arange(30) % 2, x, SMALL, 0).reduced()[0].shape == (30, 2)
 
 
-def test_interval_of_a_difference():
-    # Mean 0.02, variance 4e-4, so the error is 0.02 sqrt(1/3 + 1/2); t(2 degrees) = 4.303.
-    gap = compare.paired_difference(np.array([0, 0.02, 0.04]))
-    assert gap == pytest.approx({"mean": 0.02, "low": -0.05856, "high": 0.09856}, abs=1e-5)
+def random_table(distinct, copies, seed):
+    """Random labels on random rows, of which the first `len(copies)` come so many times more."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(distinct, 3))).add_prefix("x")
+    frame["label"] = rng.permutation(distinct) % 2
+    rows = rng.permutation([*range(distinct), *np.repeat(range(len(copies)), copies)])
+    return to_table(parse_cells(frame.loc[rows].to_csv(index=False)))
+
+
+@pytest.mark.parametrize("copies", [[1] * 30, [2] * 75, [3] * 150], ids=["17%", "50%", "75%"])
+def test_random_labels_score_at_chance_with_any_share_of_repeats(copies):
+    table = random_table(150, copies, seed=len(copies))
+    result = compare.compare(table, SMALL)
+    assert result["data"]["repeated_rows"] == sum(copies)
+    for model in result["models"].values():
+        assert model["accuracy"] == pytest.approx(0.5, abs=0.125)  # 3σ for 150 rows.
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equal_rows_share_their_outer_and_inner_folds(seed, monkeypatch):
+    monkeypatch.setattr(models, "TUNING_ROWS", 60)
+    rng = np.random.default_rng(seed)
+    table = random_table(40, rng.geometric(0.3, 25), seed)
+    flipped = table.labels ^ (rng.random(len(table.labels)) < 0.1)  # Copies that disagree.
+    table = replace(table, labels=flipped)
+    outer = compare.fold_numbers(table, replace(SMALL, seed=seed))
+    inner = Fold.of(table.features, flipped, table.features, SMALL, seed).inner_folds()
+    assert set(outer) == {0, 1, 2} and set(inner) == {-1, 0, 1, 2}
+    for folds in (outer, inner):
+        assert pd.Series(folds).groupby(table.features[:, 0]).nunique().max() == 1
+
+
+def test_too_few_different_rows_are_refused():
+    table = to_table(parse_cells("a,label\n" + "0.5,x\n1.5,y\n2.5,x\n3.5,y\n" * 10))
+    with pytest.raises(InputError, match="only 2 different row"):
+        compare.compare(table, SMALL)
+
+
+def test_the_gap_has_nadeau_and_bengios_interval(example):
+    result = compare.compare(example, replace(SMALL, paper=True))
+    qsvm, svm = ([f["accuracy"] for f in result["models"][m]["folds"]] for m in ("qsvm", "svm"))
+    gaps = np.subtract(qsvm, svm)
+    margin = 4.3027 * gaps.std(ddof=1) * np.sqrt(1 / 3 + 1 / 2)  # Student's t at 2 degrees.
+    expected = {"mean": gaps.mean(), "low": gaps.mean() - margin, "high": gaps.mean() + margin}
+    assert result["qsvm_advantage"]["svm"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_control_shows_an_advantage_that_needs_all_its_qubits():
+    table, settings = to_table(datasets.load_cells("control")), replace(SMALL, folds=4)
+    table = sweep.sample(table, 320, seed=0)
+    axes = sweep.plan(table, replace(settings, qubits=8), qubits=(2, 4, 6), rows=(4,))
+    assert axes == {"qubits": [(2, 320), (4, 320)], "rows": [(4, 320)]}
+    two, four = (point["tuned"] for point in sweep.sweep(table, settings, axes)["qubits"])
+    assert two["gap"]["low"] < 0 < two["gap"]["high"]
+    assert four["gap"]["low"] > 0.2 and four["qsvm"] > 0.9
+
+
+def test_samples_are_nested_and_stratified(example):
+    small, large = (sweep.sample(example, rows, seed=3) for rows in (100, 300))
+    assert len(small.rows) == 100 and set(small.rows) < set(large.rows)
+    assert small.labels.mean() == pytest.approx(example.labels.mean(), abs=0.01)
+
+
+def test_amplitudes_hold_more_components_than_there_are_qubits(example):
+    settings = replace(SMALL, feature_map="amplitude")
+    assert Fold.of(example.features, example.labels, [[0] * 30], settings, 0).reduced()[1].size == 8
+    result = compare.compare(example, settings, baselines=[])
+    assert result["qubits"] == 3 and result["models"]["qsvm"]["accuracy"] > 0.85
 
 
 @needs_uci

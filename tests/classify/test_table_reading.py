@@ -188,3 +188,23 @@ def test_bad_files_name_the_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(cells, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="past the limit"):
         read_table(path)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_features_that_give_the_label_away_are_named(read, seed):
+    rng = np.random.default_rng(seed)
+    label = np.sort(rng.integers(3, size=300))  # Sorted, so that ties in file order would mislead.
+    noisy = np.where(np.arange(300) == 7, 2, label)
+    frame = pd.DataFrame(
+        {
+            "noise": rng.normal(size=300),
+            "useful": label + rng.normal(0, 0.4, 300),
+            "rare": rng.random(300) < 0.05,
+            "bill": np.array([5, 1, 9])[label] + rng.random(300),
+            "nearly": noisy,
+            "ward": [f"w{3 * rng.integers(6) + y}" for y in label],
+            "label": label,
+        }
+    )
+    table = read(pd.concat([frame] * 4).to_csv(index=False))
+    assert table.leaks == ["bill", "nearly", "ward"]

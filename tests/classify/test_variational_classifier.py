@@ -3,9 +3,10 @@ import pytest
 from qiskit.circuit.library import zz_feature_map
 from qiskit.quantum_info import Statevector
 from sklearn.datasets import make_blobs
+from sklearn.metrics import log_loss
 
-from qse_agents.classify import compare, datasets
-from qse_agents.classify.models import Settings
+from qse_agents.classify import compare, datasets, models
+from qse_agents.classify.models import Fold, Settings
 from qse_agents.classify.table import to_table
 from qse_agents.classify.variational import ClassifierTask, VariationalClassifier
 from qse_gym.envs.lab import Referee
@@ -43,13 +44,38 @@ def test_zoo_optimisers_train_it_within_the_budget(agent):
     idle = VariationalClassifier(Idle(), **options).fit(x[:80], names[:80])
     assert task.success(trained.angles_) > task.success(idle.angles_) + 0.1
     assert trained.score(x[80:], names[80:]) > 0.8
-    assert idle.shots_used_ == 0 < trained.shots_used_ <= 400_000
+    assert (idle.shots_used_, trained.shots_used_) == (0, 400_000)
+    probabilities = trained.predict_proba(x[80:])
+    assert list(trained.classes_[probabilities.argmax(axis=1)]) == list(trained.predict(x[80:]))
+    assert log_loss(names[80:], probabilities) < 0.5 * np.log(3)
 
 
 def test_it_joins_the_comparison():
     table = to_table(datasets.load_cells("example"))
     result = compare.compare(table, Settings(qubits=2, folds=2, paper=True, variational="es"))
     assert result["models"]["vqc"]["accuracy"] > result["majority_accuracy"] + 0.1
+
+
+def test_it_is_tuned_on_the_grid_of_the_svms_and_charged_for_it(monkeypatch):
+    fits = []
+
+    class Recorded(VariationalClassifier):
+        def fit(self, X, y):
+            fits.append((self.bandwidth, len(X)))
+            self.shots = 100_000
+            return super().fit(X, y)
+
+    monkeypatch.setattr("qse_agents.classify.variational.VariationalClassifier", Recorded)
+    x = np.random.default_rng(0).uniform(-1, 1, (130, 1))
+    y = (np.abs(x[:, 0]) < 0.5).astype(int)  # Too fine for the smoothest maps.
+    fold = Fold.of(x[:90], y[:90], x[90:], Settings(feature_map="z", variational="spsa"), 0)
+    prediction = models.vqc(fold)
+    natural = QuantumKernel("z").natural_bandwidth(fold.reduced()[0])
+    widths = [*natural * np.array(models.SCALES), 1]
+    assert fits[:-1] == [(pytest.approx(width), 60) for width in widths for _ in range(3)]
+    assert prediction.parameters["shots_used"] == 16 * 100_000
+    assert prediction.parameters["bandwidth"] > widths[0]
+    assert (prediction.labels == y[90:]).mean() > 0.85
 
 
 def test_more_classes_than_outcomes_are_refused():

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.circuit.library import pauli_feature_map, z_feature_map, zz_feature_map
+from qiskit.quantum_info import Statevector
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.kernels import FidelityStatevectorKernel
 from sklearn.svm import SVC
 
-from qse_gym.kernels import QuantumKernel, gram, noise
+from qse_gym.errors import QSEError
+from qse_gym.kernels import QuantumKernel, feature_maps, gram, noise
 
 
 def rows(m, d, seed=0):
@@ -44,6 +47,22 @@ def test_matches_qiskit_machine_learning(feature_map, options, circuit):
     np.testing.assert_allclose(kernel(x), peer.evaluate(0.7 * x), rtol=0, atol=1e-10)
     np.testing.assert_allclose(kernel(x, y), peer.evaluate(0.7 * x, 0.7 * y), rtol=0, atol=1e-10)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(kernel))(x), kernel(x))
+
+
+@pytest.mark.parametrize("feature_map", ["amplitude", raw_feature_vector(4), raw_feature_vector])
+def test_amplitude_encoding_gives_squared_cosines(feature_map):
+    kernel = QuantumKernel(feature_map)
+    assert kernel([[1, 0, 0, 0], [0.6, 0.8, 0, 0]])[0, 1] == pytest.approx(0.36)
+    x, peer = rows(5, 4), FidelityStatevectorKernel(feature_map=raw_feature_vector(4))
+    np.testing.assert_allclose(kernel(x), peer.evaluate(x), atol=1e-10)
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3, 8, 13])
+def test_the_amplitude_circuit_prepares_the_padded_row(n_features):
+    encoder, row = feature_maps.AmplitudeEncoder(n_features), rows(1, n_features)
+    circuit = encoder.circuit.to_qiskit().assign_parameters(encoder.angles(row)[0])
+    padded = np.pad(row[0], (0, 2**encoder.n_qubits - n_features))
+    np.testing.assert_allclose(Statevector(circuit), padded / np.linalg.norm(row), atol=1e-12)
 
 
 def test_one_layer_z_map_is_a_product_of_cosines():
@@ -117,8 +136,13 @@ def test_capped_geometric_counts_match_a_shot_by_shot_experiment(fidelity):
         (lambda: QuantumKernel()(rows(2, 30)), "PCA"),
         (lambda: QuantumKernel()(np.zeros((10**6, 1))), "GB of memory"),
         (lambda: QuantumKernel(own_circuit())(rows(2, 3)), "4 parameters"),
+        (lambda: QuantumKernel()([[1, 2], [3]]), "rows of one length"),
+        (lambda: QuantumKernel()([["a"]]), "real numbers"),
+        (lambda: QuantumKernel(seed=-1), "seed"),
+        (lambda: QuantumKernel(abs)(rows(2, 3)), "must give a circuit"),
+        (lambda: QuantumKernel("amplitude")([[0, 0], [1, 0]]), "row of zeros"),
     ],
 )
 def test_bad_input_names_the_cause(call, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
+    with pytest.raises(QSEError, match=cause):
         call()

@@ -1,20 +1,22 @@
 """The stratified, cross-validated comparison of the classifiers."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from scipy import stats
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
 from qse_agents.classify import models
 from qse_agents.classify.models import Fold, Prediction, Settings
 from qse_agents.classify.table import Dataset
+from qse_agents.study.statistics import cross_validated_mean
 from qse_gym import checks
 from qse_gym.errors import InputError
 from qse_gym.kernels import QuantumKernel
+from qse_gym.kernels.folds import group_classes
 
 METRICS = {"accuracy": "Accuracy", "f1": "F1", "roc_auc": "ROC-AUC"}
 MODELS: dict[str, Callable[[Fold], Prediction]] = {
@@ -25,21 +27,25 @@ MODELS: dict[str, Callable[[Fold], Prediction]] = {
 
 
 def compare(
-    table: Dataset, settings: Settings | None = None, on_fold: Callable[[], object] = lambda: None
+    table: Dataset,
+    settings: Settings | None = None,
+    on_fold: Callable[[], object] = lambda: None,
+    baselines: Sequence[str] = ("svm", "svm_all_features"),
 ) -> dict[str, Any]:
-    """Score every model on the same folds. The result is what `qse kernel --json` prints."""
+    """Score `qsvm` and the baselines on the same folds, as `qse kernel --json` prints it."""
     settings = settings or Settings()
     check(table, settings)
     positive = _positive(table, settings.positive)
-    chosen = MODELS | ({"vqc": models.vqc} if settings.variational else {})
-    x, y = table.features, table.labels
-    splits = StratifiedKFold(settings.folds, shuffle=True, random_state=settings.seed).split(x, y)
+    chosen = {name: checks.choose("model", name, MODELS) for name in ("qsvm", *baselines)}
+    chosen |= {"vqc": models.vqc} if settings.variational else {}
+    x, y, numbers = table.features, table.labels, fold_numbers(table, settings)
     seeds = np.random.SeedSequence(settings.seed).generate_state(settings.folds)
     folds: dict[str, list[dict[str, Any]]] = {name: [] for name in chosen}
-    qubits = 0
-    for (train, test), seed in zip(splits, seeds, strict=True):
-        fold = Fold.of(x[train], y[train], x[test], settings, int(seed))
-        qubits = max(qubits, fold.reduced[0].shape[1])
+    components = 0
+    for number, seed in enumerate(seeds):
+        test = numbers == number
+        fold = Fold.of(x[~test], y[~test], x[test], settings, int(seed))
+        components = max(components, fold.reduced()[0].shape[1])
         for name, model in chosen.items():
             folds[name].append(score(model(fold), y[test], positive))
         on_fold()
@@ -47,37 +53,52 @@ def compare(
     return {
         "data": table.summary(),
         "settings": asdict(settings),
-        "qubits": qubits,
+        "qubits": QuantumKernel(settings.feature_map).n_qubits(components),
         "positive_class": None if positive is None else table.classes[positive],
-        "majority_accuracy": float((y == 0).mean()),
+        "majority_accuracy": float(np.bincount(y).max() / len(y)),
         "models": {name: _summarise(rows) for name, rows in folds.items()},
-        "qsvm_advantage": {
-            name: paired_difference(accuracy["qsvm"] - accuracy[name])
-            for name in ("svm", "svm_all_features")
-        },
+        "qsvm_advantage": {name: _gap(accuracy["qsvm"] - accuracy[name]) for name in baselines},
     }
+
+
+def fold_numbers(table: Dataset, settings: Settings) -> np.ndarray:
+    """The fold in which each row is held out. Rows with equal features share one."""
+    least = settings.folds if settings.folds > 2 else 4  # Inner folds need two to train on.
+    for label, name in reversed([*enumerate(table.classes)]):
+        members = table.labels == label
+        if (count := len(np.unique(table.groups[members]))) < least:
+            remedy = f"Use --folds {count}, or remove" if count > 2 else "Correct or remove"
+            raise InputError(
+                f"Class {name!r} of {table.label!r} has only {count} "
+                f"{'different ' * bool(count < members.sum())}row(s), too few for {settings.folds} "
+                f"folds; the first is row {table.rows[members][0]}. {remedy} them."
+            )
+    classes = group_classes(table.labels, table.groups)
+    splitter = StratifiedKFold(settings.folds, shuffle=True, random_state=settings.seed)
+    numbers = np.empty(len(classes), int)
+    # A common class may stand for few groups, as it shares them with rarer ones.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        for number, (_, held) in enumerate(splitter.split(classes, classes)):
+            numbers[held] = number
+    numbers = numbers[table.groups]
+    if len({*zip(numbers, table.labels, strict=True)}) < settings.folds * len(table.classes):
+        raise InputError(
+            f"Rows with equal features stay in one fold, and {len(classes):,} different rows do "
+            f"not put every class into each of {settings.folds} folds. Use fewer --folds."
+        )
+    return numbers
 
 
 def check(table: Dataset, settings: Settings) -> None:
     """Refuse a comparison that could not finish, before any of it runs."""
-    rarest = np.flatnonzero(table.labels == len(table.classes) - 1)
-    least = settings.folds if settings.folds > 2 else 4  # Inner folds need two to train on.
-    if len(rarest) < least:
-        remedy = f"Use --folds {len(rarest)}, or remove" if len(rarest) > 2 else "Correct or remove"
-        raise InputError(
-            f"Class {table.classes[-1]!r} of {table.label!r} has only {len(rarest)} row(s), too "
-            f"few for {settings.folds} folds; the first is row {table.rows[rarest[0]]}. "
-            f"{remedy} them."
-        )
+    trained_on = len(table.labels) - np.bincount(fold_numbers(table, settings)).min()
     _positive(table, settings.positive)
     if settings.variational:
         from qse_agents.classify.variational import KIND, make_agent
 
         make_agent(settings.variational, KIND)
-    rows, features = table.features.shape
-    QuantumKernel(**settings.kernel_options).require_memory(
-        rows - rows // settings.folds, None, min(settings.qubits, features)
-    )
+    components = min(settings.components(settings.qubits), table.features.shape[1])
+    QuantumKernel(**settings.kernel_options).require_memory(int(trained_on), None, components)
 
 
 def _positive(table: Dataset, name: str | None) -> int | None:
@@ -111,13 +132,5 @@ def _summarise(folds: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def paired_difference(differences: np.ndarray) -> dict[str, float]:
-    """The mean of per-fold differences, with a 95% interval.
-
-    Folds share training rows, so the variance of the mean takes Nadeau and Bengio's correction:
-    1/k becomes 1/k + (test rows / training rows).
-    """
-    k, mean = len(differences), float(differences.mean())
-    error = np.sqrt((1 / k + 1 / (k - 1)) * differences.var(ddof=1))
-    margin = float(stats.t.ppf(0.975, k - 1) * error)
-    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+def _gap(differences: np.ndarray) -> dict[str, float]:
+    return dict(zip(("mean", "low", "high"), cross_validated_mean(differences), strict=True))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,26 @@ from sklearn.svm import SVC
 
 from qse_gym import checks
 from qse_gym.kernels import QSVC, QuantumKernel
-from qse_gym.kernels.feature_maps import NAMED
+from qse_gym.kernels.feature_maps import AMPLITUDE, NAMED
+from qse_gym.kernels.folds import deal, equal_rows
 
-# One grid for both kernels. A scale multiplies the features, relative to the kernel's natural one.
+# One grid for all tuned models. A scale multiplies the features, relative to the kernel's natural
+# one. Each also tries one narrow kernel: the feature map as published, or an RBF at NARROW_SCALE.
 SCALES = (0.25, 0.5, 1.0, 2.0)
+NARROW_SCALE = 4.0
 PENALTIES = (1.0, 10.0, 100.0)
 INNER_FOLDS = 3
 TUNING_ROWS = 2000  # A larger training set is tuned on a stratified sample.
 VARIATIONAL_QUBITS = 4  # Training costs 4^n a probe.
 
+# Given a width, rows, their labels and masks of held-out rows: for each mask, then for each of
+# PENALTIES, the labels predicted for the held-out rows.
+Trials = Callable[[float, np.ndarray, np.ndarray, list[np.ndarray]], Iterator[list[np.ndarray]]]
+
 
 def parse_feature_map(text: str) -> str | tuple[str, ...]:
     """A map's name, or Pauli strings separated by commas."""
-    return text if text.lower() in NAMED else tuple(text.replace(",", " ").split())
+    return text.lower() if text.lower() in NAMED else tuple(text.replace(",", " ").split())
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,12 @@ class Settings:
 
     @property
     def kernel_options(self) -> dict[str, Any]:
+        """The keywords of `QuantumKernel`."""
         return {name: getattr(self, name) for name in ("feature_map", "shots", "runs", "device")}
+
+    def components(self, qubits: int) -> int:
+        """The features that `qubits` hold."""
+        return 2**qubits if self.feature_map == AMPLITUDE else qubits
 
 
 @dataclass(frozen=True)
@@ -66,104 +78,155 @@ class Fold:
     test: np.ndarray
     settings: Settings
     seed: int
+    _reduced: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, train: np.ndarray, labels: np.ndarray, test: np.ndarray, settings: Settings, seed: int
     ) -> Fold:
+        """The fold of these rows as the table has them."""
         scaler = StandardScaler().fit(train)
         return cls(scaler.transform(train), labels, scaler.transform(test), settings, seed)
 
-    @cached_property
-    def reduced(self) -> tuple[np.ndarray, np.ndarray]:
-        """Training and test rows as principal components, one a qubit, scaled to (-1, 1)."""
-        if not self.train.any():  # What little varies is all among the test rows.
-            return self.train[:, :1], np.zeros((len(self.test), 1))
-        pca = PCA(min(self.settings.qubits, *self.train.shape), random_state=0).fit(self.train)
-        # A direction without variance holds rounding errors, which scaling would magnify.
-        real = pca.explained_variance_ratio_ > 1e-10
-        train, test = pca.transform(self.train)[:, real], pca.transform(self.test)[:, real]
-        scaler = MinMaxScaler((-1, 1)).fit(train)
-        return scaler.transform(train), scaler.transform(test)
+    def reduced(self, qubits: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Training and test rows in (-1, 1): principal components, if the features do not fit."""
+        n = self.settings.components(qubits or self.settings.qubits)
+        if n not in self._reduced:
+            train, test = self.train, self.test
+            if train.shape[1] > n and train.any():
+                pca = PCA(min(n, len(train)), random_state=0).fit(train)
+                # A direction without variance holds rounding errors, which scaling would magnify.
+                real = pca.explained_variance_ratio_ > 1e-10
+                train, test = pca.transform(train)[:, real], pca.transform(test)[:, real]
+            scaler = MinMaxScaler((-1, 1)).fit(train[:, :n])
+            self._reduced[n] = scaler.transform(train[:, :n]), scaler.transform(test[:, :n])
+        return self._reduced[n]
+
+    def inner_folds(self) -> np.ndarray:
+        """Each training row's inner fold, the same for all models; -1 is left out of the tuning."""
+        rng, share = np.random.default_rng(self.seed), TUNING_ROWS / len(self.labels)
+        return deal(self.labels, equal_rows(self.train), INNER_FOLDS, rng, share)
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """A model's answer for a fold's test rows, and the parameters that it chose."""
+
     labels: np.ndarray  # [test rows]
     scores: np.ndarray  # [test rows] for two classes, else [test rows, classes]
     parameters: dict[str, float] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, scores: np.ndarray, **parameters: float) -> Prediction:
+        """From the values of a `decision_function`."""
+        labels = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return cls(labels, scores, parameters)
 
-def predict(model: Any, test: np.ndarray, **parameters: float) -> Prediction:
-    scores = model.decision_function(test)
-    labels = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-    return Prediction(labels, scores, parameters)
 
-
-def tune(gram: Callable[[np.ndarray, float], np.ndarray], fold: Fold) -> tuple[float, float]:
-    """The scale and C with the best accuracy on inner folds. A tie goes to the smoother model."""
-    rng = np.random.default_rng(fold.seed)  # Every kernel gets the same inner folds.
-    share = TUNING_ROWS / len(fold.labels)
-    members = [np.flatnonzero(fold.labels == label) for label in np.unique(fold.labels)]
-    rows = np.concatenate(
-        [rng.permutation(m)[: max(INNER_FOLDS, round(share * len(m)))] for m in members]
-    )
-    x, y = fold.reduced[0][rows], fold.labels[rows]
-    inner = np.arange(len(rows)) % INNER_FOLDS  # The rows are sorted by class: this stratifies.
-    correct = np.zeros((len(SCALES), len(PENALTIES)))
+def tune(
+    trials: Trials, widths: Sequence[float], train: np.ndarray, fold: Fold
+) -> tuple[float, float]:
+    """The width and C with the best accuracy on inner folds. A tie goes to the earlier ones."""
+    inner = fold.inner_folds()
+    x, y, inner = train[inner >= 0], fold.labels[inner >= 0], inner[inner >= 0]
+    masks = [inner == k for k in np.unique(inner) if len(np.unique(y[inner != k])) > 1]
+    correct = np.zeros((len(widths), len(PENALTIES)))
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        for i, scale in enumerate(SCALES):
-            matrix = gram(x, scale)
-            for held in (inner == k for k in range(INNER_FOLDS)):
-                columns = matrix.compress(~held, axis=1)
-                train, test = columns[~held], columns[held]
-                for j, penalty in enumerate(PENALTIES):
-                    svc = SVC(kernel="precomputed", C=penalty).fit(train, y[~held])
-                    correct[i, j] += (svc.predict(test) == y[held]).sum()
+        for tally, width in zip(correct, widths, strict=True):
+            for held, guesses in zip(masks, trials(width, x, y, masks), strict=True):
+                tally += (np.array(guesses) == y[held]).sum(axis=1)
     best = np.unravel_index(correct.argmax(), correct.shape)
-    return SCALES[best[0]], PENALTIES[best[1]]
+    return widths[best[0]], PENALTIES[best[1]]
+
+
+def _svm_trials(gram: Callable[[np.ndarray, float], np.ndarray]) -> Trials:
+    """One Gram matrix for each width serves every inner fold and penalty."""
+
+    def trials(width: float, x: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> Iterator:
+        matrix = gram(x, width)
+        for held in masks:
+            columns = matrix.compress(~held, axis=1)
+            train, test = columns[~held], columns[held]
+            machines = (SVC(kernel="precomputed", C=penalty) for penalty in PENALTIES)
+            yield [svc.fit(train, y[~held]).predict(test) for svc in machines]
+
+    return trials
+
+
+def _bandwidths(train: np.ndarray, settings: Settings) -> list[float]:
+    if settings.feature_map == AMPLITUDE:
+        return [1.0]
+    natural = QuantumKernel(settings.feature_map, device=settings.device).natural_bandwidth(train)
+    return [*(natural * scale for scale in SCALES), 1.0]
 
 
 def qsvm(fold: Fold) -> Prediction:
     """An SVM on the quantum kernel."""
-    (train, test), options = fold.reduced, fold.settings.kernel_options
+    (train, test), options = fold.reduced(), fold.settings.kernel_options
+    tuning = QuantumKernel(seed=fold.seed, **options)
+
+    def gram(x: np.ndarray, bandwidth: float) -> np.ndarray:
+        tuning.bandwidth = bandwidth
+        if tuning.shots:
+            return tuning(x)
+        # Twice as fast, and the SVM's solver keeps its matrix in single precision anyway.
+        return tuning.between(tuning.states(x).astype(np.complex64))
+
     bandwidth, penalty = 1.0, 1.0
     if not fold.settings.paper:
-        kernel = partial(QuantumKernel, seed=fold.seed, **options)
-        natural = kernel().natural_bandwidth(train)
-        scale, penalty = tune(lambda x, scale: kernel(bandwidth=natural * scale)(x), fold)
-        bandwidth = natural * scale
-    model = QSVC(bandwidth=bandwidth, C=penalty, random_state=fold.seed, **options)
-    return predict(model.fit(train, fold.labels), test, bandwidth=bandwidth, C=penalty)
+        bandwidth, penalty = tune(_svm_trials(gram), _bandwidths(train, fold.settings), train, fold)
+    model = QSVC(
+        bandwidth=bandwidth, C=penalty, probability=False, random_state=fold.seed, **options
+    )
+    scores = model.fit(train, fold.labels).decision_function(test)
+    spent = {"shots_used": tuning.shots_used + model.kernel_.shots_used} if tuning.shots else {}
+    return Prediction.of(scores, bandwidth=bandwidth, C=penalty, **spent)
 
 
 def svm(fold: Fold) -> Prediction:
     """An SVM on the RBF kernel, given the same components and the same tuning."""
-    train, test = fold.reduced
+    train, test = fold.reduced()
     gamma, penalty = float(1 / (train.shape[1] * train.var() or 1)), 1.0  # gamma="scale"
     if not fold.settings.paper:
         natural = float(1 / (train.var(axis=0).sum() or 1))
-        scale, penalty = tune(lambda x, scale: rbf_kernel(x, gamma=natural * scale**2), fold)
-        gamma = natural * scale**2
-    return predict(
-        SVC(gamma=gamma, C=penalty).fit(train, fold.labels), test, gamma=gamma, C=penalty
-    )
+        gammas = [natural * scale**2 for scale in (*SCALES, NARROW_SCALE)]
+        gamma, penalty = tune(_svm_trials(lambda x, g: rbf_kernel(x, gamma=g)), gammas, train, fold)
+    model = SVC(gamma=gamma, C=penalty).fit(train, fold.labels)
+    return Prediction.of(model.decision_function(test), gamma=gamma, C=penalty)
 
 
 def svm_all_features(fold: Fold) -> Prediction:
     """scikit-learn's default SVM on every standardised feature."""
-    return predict(SVC().fit(fold.train, fold.labels), fold.test)
+    return Prediction.of(SVC().fit(fold.train, fold.labels).decision_function(fold.test))
 
 
 def vqc(fold: Fold) -> Prediction:
-    """The variational classifier, untuned, on the first few components."""
-    from qse_agents.classify.variational import VariationalClassifier
+    """The variational classifier on the first few components, tuned as the SVMs are."""
+    from qse_agents.classify.variational import VariationalClassifier, make_readout
 
-    settings = fold.settings
+    settings, spent = fold.settings, []
     qubits = max(VARIATIONAL_QUBITS, int(fold.labels.max()).bit_length())
-    train, test = (rows[:, :qubits] for rows in fold.reduced)
-    model = VariationalClassifier(
-        settings.variational, settings.feature_map, random_state=fold.seed
+    train, test = fold.reduced(min(qubits, settings.qubits))
+    classifier = partial(
+        VariationalClassifier, settings.variational, settings.feature_map, random_state=fold.seed
     )
-    model.fit(train, fold.labels)
-    return predict(model, test, qubits=train.shape[1], shots_used=model.shots_used_)
+
+    def trials(width: float, x: np.ndarray, y: np.ndarray, masks: list[np.ndarray]) -> Iterator:
+        for held in masks:
+            trained = classifier(width).fit(x[~held], y[~held])
+            spent.append(trained.shots_used_)
+            outcomes = trained.outcomes(x)
+            readouts = (make_readout(C).fit(outcomes[~held], y[~held]) for C in PENALTIES)
+            yield [readout.predict(outcomes[held]) for readout in readouts]
+
+    bandwidth, penalty = None, 1.0
+    if not settings.paper:
+        bandwidth, penalty = tune(trials, _bandwidths(train, settings), train, fold)
+    model = classifier(bandwidth, C=penalty).fit(train, fold.labels)
+    return Prediction.of(
+        model.decision_function(test),
+        bandwidth=model.kernel_.bandwidth,
+        C=penalty,
+        qubits=model.kernel_.n_qubits(train.shape[1]),
+        shots_used=sum(spent) + model.shots_used_,
+    )

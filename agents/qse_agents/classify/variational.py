@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from qse_agents.trials import optimise
 from qse_agents.zoo import make_agent
@@ -21,7 +19,7 @@ from qse_gym.backends.simulator import Simulator
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.records import drawn_runs
 from qse_gym.errors import InputError
-from qse_gym.kernels import QuantumKernel
+from qse_gym.kernels import QuantumKernel, validation
 from qse_gym.kernels.feature_maps import FeatureMap
 from qse_gym.physics.ansaetze import hea
 from qse_gym.physics.counts import CountLaw
@@ -36,6 +34,11 @@ def class_probabilities(states: np.ndarray, n_classes: int) -> np.ndarray:
     """[m, classes]: the outcomes, in order, are shared evenly among the classes."""
     first = np.arange(n_classes) * states.shape[1] // n_classes
     return np.add.reduceat(states.real**2 + states.imag**2, first, axis=1)
+
+
+def make_readout(C: float) -> Pipeline:
+    """The logistic regression from the probabilities of the outcomes to those of the classes."""
+    return make_pipeline(StandardScaler(), LogisticRegression(C=C))
 
 
 class ClassifierTask(Task):
@@ -74,9 +77,11 @@ class ClassifierTask(Task):
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
+        """Draw the runs of each probe."""
         return drawn_runs(self.success(probes), rows, runs, max_shots, CountLaw(), meter)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """How often a shot names a wrong class."""
         return 1 - self.success(angles)
 
 
@@ -90,6 +95,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
         agent: an optimiser's name from `qse list`, or any object with `run(lab, rng)`.
         feature_map: as for `QuantumKernel`.
         bandwidth: None takes the kernel's natural bandwidth.
+        C: the inverse strength of the logistic regression's penalty.
         depth: CX chains in the ansatz.
         shots: the training budget.
 
@@ -104,6 +110,7 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
         feature_map: FeatureMap = "zz",
         bandwidth: float | None = None,
         *,
+        C: float = 1.0,
         depth: int = 2,
         shots: int = 4_000_000,
         random_state: int | np.random.RandomState | None = None,
@@ -111,13 +118,14 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
         self.agent = agent
         self.feature_map = feature_map
         self.bandwidth = bandwidth
+        self.C = C
         self.depth = depth
         self.shots = shots
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> VariationalClassifier:
-        x, named = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(named)
+        """Let the agent spend the shots on the ansatz, then fit the thresholds."""
+        x, named = validation.training_data(self, X, y)
         self.classes_, labels = np.unique(named, return_inverse=True)
         agent = make_agent(self.agent, KIND)
         self.kernel_ = QuantumKernel(
@@ -134,22 +142,35 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
             )
         depth = checks.whole("depth", self.depth, 0, 1000)
         shots = checks.shot_count(self.shots)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        with validation.refusals():
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
         episode = next(optimise(ClassifierTask(states, labels, depth, shots), agent, [seed]))
         self.angles_, self.shots_used_ = np.array(episode.angles), episode.shots_used
-        self.readout_ = make_pipeline(StandardScaler(), LogisticRegression())
-        self.readout_.fit(self._measured(x), named)
+        outcomes = self._outcomes(x)
+        with validation.refusals():
+            self.readout_ = make_readout(self.C).fit(outcomes, named)
         return self
 
+    def outcomes(self, X: ArrayLike) -> np.ndarray:
+        """[m, classes]: how often the trained circuit's measurement names each class."""
+        return self._outcomes(validation.new_rows(self, X))
+
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self.readout_.decision_function(self._measured(validate_data(self, X, reset=False)))
+        """Log odds: [m] for two classes, and [m, classes] for more."""
+        outcomes = self.outcomes(X)
+        return self.readout_.decision_function(outcomes)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
-        return self.readout_.predict(self._measured(validate_data(self, X, reset=False)))
+        """The class of each row."""
+        outcomes = self.outcomes(X)
+        return self.readout_.predict(outcomes)
 
-    def _measured(self, x: np.ndarray) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """[m, classes]: the logistic regression's probabilities."""
+        outcomes = self.outcomes(X)
+        return self.readout_.predict_proba(outcomes)
+
+    def _outcomes(self, x: np.ndarray) -> np.ndarray:
         states = self.kernel_.states(x)
         ansatz = Simulator(hea(states.shape[1].bit_length() - 1, int(self.depth)))
         return class_probabilities(ansatz.apply(states, self.angles_[None]), len(self.classes_))

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -12,26 +13,38 @@ from typer import Option
 from qse_agents.cli.console import AsJson, print_table
 from qse_agents.progress import progress_bar
 
+if TYPE_CHECKING:
+    from qse_agents.classify.models import Settings
+    from qse_agents.classify.table import Dataset
+
 Text = str | None
 Columns = list[str] | None
 
 
 def command(
-    file: Annotated[Path | None, typer.Argument(help="A CSV or TSV table.")] = None,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="FILE", help="CSV, TSV, .xlsx or ARFF; several with --sweep."),
+    ] = None,
     dataset: Annotated[
         Text,
-        Option(help="In place of FILE: breast-cancer, ionosphere, spambase (online), example."),
+        Option(help="For FILE: example, control; online: breast-cancer, ionosphere, spambase."),
     ] = None,
     label: Annotated[Text, Option(help="The class column: a name, or a number from 1.")] = None,
     drop: Annotated[Columns, Option(help="A column to leave out. Repeatable.")] = None,
     keep: Annotated[
-        Columns, Option(help="A column that only looks like an ID. Repeatable.")
+        Columns, Option(help="A column that only looks like an ID or a leak. Repeatable.")
     ] = None,
     positive: Annotated[Text, Option(help="The class that F1 scores. Default: the rarer.")] = None,
     paper: Annotated[bool, Option("--paper", help="Tune nothing, as the paper does.")] = False,
-    qubits: Annotated[int, Option(help="Principal components, one for each qubit.")] = 8,
+    sweep: Annotated[
+        bool, Option("--sweep", help="Vary qubits and rows, and report the gap to the RBF.")
+    ] = False,
+    qubits: Annotated[int, Option(help="More features than fit are reduced by PCA.")] = 8,
     folds: Annotated[int, Option(help="Stratified folds.")] = 10,
-    feature_map: Annotated[str, Option(help="z, zz, or Pauli strings such as Y,ZZ.")] = "zz",
+    feature_map: Annotated[
+        str, Option(help="z, zz, amplitude, or Pauli strings such as Y,ZZ.")
+    ] = "zz",
     shots: Annotated[
         int | None, Option(help="Shots for each kernel entry. Default: exact.")
     ] = None,
@@ -48,14 +61,20 @@ def command(
         Text, Option(help="The decimal mark. Default: judged from the file.")
     ] = None,
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8-sig",
-    out: Annotated[Path | None, Option(help="A new folder for results.json and folds.png.")] = None,
+    sheet: Annotated[Text, Option(help="A workbook's sheet. Default: the largest.")] = None,
+    out: Annotated[
+        Path | None, Option(help="A new folder for the results and their picture.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a quantum-kernel SVM with classical SVMs on a table."""
     from qse_gym.errors import InputError
 
-    if (file is None) == (dataset is None):
+    sources = [source for source in (*(files or ()), dataset) if source is not None]
+    if not sources or (len(sources) > 1 and not sweep):
         raise InputError("Give either a FILE or --dataset NAME, such as --dataset example.")
+    if sweep and (paper or variational):
+        raise InputError("--sweep runs the SVMs tuned and untuned: omit --paper and --variational.")
     from qse_agents import cells, storage
     from qse_agents.classify import compare, datasets, models, report, table
 
@@ -71,27 +90,57 @@ def command(
         seed=seed,
         device=device,
     )
-    source = file.name if file else str(dataset)
-    read = (
-        cells.read_cells(file, header, decimal, encoding) if file else datasets.load_cells(source)
-    )
-    data = table.to_table(read, label, drop or (), keep or ())
     log = sys.stderr if as_json else sys.stdout
-    print(*report.describe(data), sep="\n", file=log, flush=True)
-    compare.check(data, settings)
-    if out:
-        storage.require_fresh(out)
-        out.mkdir(parents=True, exist_ok=True)
-    # Whatever a user's optimiser prints stays out of the results.
-    with redirect_stdout(sys.stderr), progress_bar("Folds", folds) as advance:
-        result = {"source": source, **compare.compare(data, settings, lambda: advance(1))}
+    tables = {}
+    for source in sources:
+        if isinstance(source, Path):
+            name, read = source.name, cells.read_cells(source, header, decimal, encoding, sheet)
+        else:
+            name, read = source, datasets.load_cells(source)
+        name = str(source) if name in tables else name
+        tables[name] = table.to_table(read, label, drop or (), keep or ())
+        print(*report.describe(tables[name]), sep="\n", file=log, flush=True)
+        compare.check(tables[name], settings)
+    with storage.fresh_folder(out) if out else nullcontext() as folder:
+        # Whatever a user's optimiser prints stays out of the results.
+        with redirect_stdout(sys.stderr):
+            result = (_sweep if sweep else _compare)(tables, settings)
+        try:
+            _show(result, as_json)
+        finally:  # A closed pipe loses no work.
+            if folder:
+                print(f"Saved {' and '.join(report.save(result, folder))} in {out}", file=log)
+
+
+def _compare(tables: "dict[str, Dataset]", settings: "Settings") -> dict[str, Any]:
+    from qse_agents.classify.compare import compare
+
+    [(source, table)] = tables.items()
+    with progress_bar("Folds", settings.folds) as advance:
+        return {"source": source, **compare(table, settings, lambda: advance(1))}
+
+
+def _sweep(tables: "dict[str, Dataset]", settings: "Settings") -> dict[str, Any]:
+    from qse_agents.classify.sweep import plan, sweep, total_folds
+
+    plans = {name: plan(table, settings) for name, table in tables.items()}
+    with progress_bar("Folds", total_folds(plans, settings)) as advance:
+        swept = {
+            name: sweep(tables[name], settings, plans[name], lambda: advance(1)) for name in plans
+        }
+    return {"settings": asdict(settings), "tables": swept}
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    from qse_agents.classify import report
+
     if as_json:
         print(json.dumps(result))
+    elif "tables" in result:
+        for name in result["tables"]:
+            print_table(*report.sweep_table(result, name))
     else:
         for name in result["models"]:
             print_table(*report.fold_table(result, name))
         print_table(*report.summary_table(result))
         print("", *report.conclusions(result), sep="\n")
-    if out:
-        report.save(result, source, out)
-        print(f"Saved results.json and folds.png in {out}", file=log)

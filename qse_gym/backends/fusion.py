@@ -60,7 +60,7 @@ class Builder:
     """Takes gates in order. Methods named after Qiskit's gates take angles first, then qubits."""
 
     def __init__(self, n_qubits: int, n_angles: int) -> None:
-        self.n_qubits, self.n_angles = checks.qubit_count(n_qubits), n_angles
+        self.n_qubits, self.n_angles = n_qubits, n_angles
         self.formulas = Formulas(n_angles)
         self._operations: list[Operation] = []
         self._last: dict[int, Turn] = {}  # A qubit's last turn, while Z commutes back to it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -43,12 +44,7 @@ class Simulator:
     """
 
     def __init__(self, circuit: QuantumCircuit | Circuit, device: str = "cpu") -> None:
-        if isinstance(circuit, Circuit):
-            program = compile_records(circuit)
-        else:
-            from qse_gym.backends.from_qiskit import compile_qiskit
-
-            program = compile_qiskit(circuit)
+        program = compile_circuit(circuit, checks.qubit_count)
         self.n_qubits, self.n_angles, self.device = program.n_qubits, program.n_angles, str(device)
         self._size = 1 << self.n_qubits
         self._engine = _engine(program, self.device)
@@ -103,6 +99,17 @@ class Simulator:
         if shape[1:] != (width,):
             raise InputError(f"{name} must have shape [{width}] or [B, {width}], got {[*shape]}.")
         return array
+
+
+def compile_circuit(circuit: QuantumCircuit | Circuit, check: Callable[[int], int]) -> Program:
+    """The program of either kind of circuit, once `check` has accepted its number of qubits."""
+    if isinstance(circuit, Circuit):
+        check(circuit.n_qubits)
+        return compile_records(circuit)
+    from qse_gym.backends.from_qiskit import compile_qiskit
+
+    check(getattr(circuit, "num_qubits", 1))
+    return compile_qiskit(circuit)
 
 
 def _engine(program: Program, device: str) -> Engine:

@@ -127,7 +127,7 @@ def _parse_arff(content: str) -> Cells:
     try:
         data = pd.DataFrame(arff.loadarff(io.StringIO(content))[0])
     except (arff.ArffError, NotImplementedError, ValueError, IndexError, StopIteration) as error:
-        raise InputError(f"Cannot read this ARFF file ({error!r}). Save it as CSV.") from None
+        raise InputError(f"Cannot read this ARFF file ({error}). Save it as CSV.") from None
     data.index += 1
     text = data.map(lambda v: v.decode() if isinstance(v, bytes) else str(v).removesuffix(".0"))
     return Cells(text.astype(object), data.select_dtypes(float).reindex_like(data), 0, [])
@@ -185,11 +185,8 @@ def _cells(grid: pd.DataFrame, header: bool | None, decimal: str) -> Cells:
     values = np.array([float(w.translate(plain)) if is_number(w) else np.nan for w in words])
     values[np.isinf(values)] = np.nan
     codes, rows = codes.reshape(grid.shape), grid.index + 1
-    text, numbers = (
-        pd.DataFrame(words[codes], rows, dtype=object),
-        pd.DataFrame(values[codes], rows),
-    )
-
+    text = pd.DataFrame(words[codes], rows, dtype=object)
+    numbers = pd.DataFrame(values[codes], rows)
     filled = pd.DataFrame((words != "")[codes], rows)
     counts = filled.sum(axis=1)[filled.any(axis=1)]
     full = counts.index[(counts >= 2) & (2 * counts > counts.median())]
@@ -234,7 +231,8 @@ def _titles(header: pd.Series | None, body: pd.DataFrame, share: pd.Series) -> d
             f"Row {body[used[-1]].ne('').idxmax()} has more fields than the other rows. "
             "Put quotes around a value that holds the separator."
         )
-    if not given[used[-1]] and given[used[:-1]].ne("").all() and body[used[0]].is_unique:
+    row_names = body[used[0]].is_unique and not body[used[0]].str.contains(r"\d[.,]\d").any()
+    if row_names and given[used].ne("").tolist() == [True] * (len(used) - 1) + [False]:
         given = given.shift(fill_value="")  # R leaves the column of row names out of its header.
     names = {i: given[i] or f"column {i + 1}" for i in used}
     repeats = Counter(names.values())

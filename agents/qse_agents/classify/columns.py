@@ -1,12 +1,12 @@
 """What each column of a table holds: the label, numbers, categories, or nothing to learn from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from qse_agents.cells import NO_NUMBER
+from qse_agents.cells import NO_NUMBER, Cells
 from qse_gym import checks
 from qse_gym.errors import InputError
 
@@ -17,7 +17,7 @@ _ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid)|id[ _.-].*|index|idx|row|#|unnamed: 0)|.*[a-z](Id|ID)"
 )
 # One number with a sign or a unit, as in $1,200, 12 kg or EUR 3.50, but no code such as P12.
-_QUANTITY = r"(\W*|\D*(?=\d+[.,]\d))\d[\d.,\s']*\D*"
+_QUANTITY = r"(\W*|\D*(?=\d+[.,]\d))\d+([.,\s']\d{3})*([.,]\d+)?\D*"
 
 
 def find_column(key: str | int, names: list[str]) -> str:
@@ -33,40 +33,63 @@ def find_column(key: str | int, names: list[str]) -> str:
     return names[int(key) - (int(key) > 0)]
 
 
-def given(text: pd.Series, numbers: pd.Series) -> pd.Series:
-    """`text` with NaN where a value is missing. Among words, "NA" and "none" are words."""
-    gaps = text.isin([word for word in text.unique() if word.lower() in NO_NUMBER])
-    return text.mask(gaps if 2 * numbers.count() >= (~gaps).sum() else text.isin(["", "?"]))
+def given(cells: Cells) -> pd.DataFrame:
+    """The text, with NaN where a value is missing. Among words, "NA" and "none" are words."""
+    text = cells.text.to_numpy()
+    codes, words = pd.factorize(text.ravel())
+    gaps = np.array([word.lower() in NO_NUMBER for word in words])[codes].reshape(text.shape)
+    among_numbers = 2 * cells.numbers.count().to_numpy() >= (~gaps).sum(axis=0)
+    return cells.text.mask(np.where(among_numbers, gaps, (text == "") | (text == "?")))
 
 
-def has_few_values(text: pd.Series) -> bool:
+def has_few_values(values: int, rows: int) -> bool:
     """Whether a column could hold classes or categories."""
-    return text.nunique() <= min(MAX_CLASSES, max(2, len(text) / 2))
+    return values <= min(MAX_CLASSES, max(2, rows / 2))
 
 
 def are_copies(a: pd.Series, b: pd.Series) -> bool:
     """Whether two columns sort the rows into the same groups, under whatever names."""
-    return a.nunique() == b.nunique() and np.array_equal(a.factorize()[0], b.factorize()[0])
+    return np.array_equal(pd.factorize(a.to_numpy())[0], pd.factorize(b.to_numpy())[0])
 
 
-def unusable(text: pd.Series, numbers: pd.Series, first: bool) -> str | None:
+def choose(
+    cells: Cells, text: pd.DataFrame, label: str | int | None, drop: Sequence[str], kept: set[str]
+) -> tuple[str, str, dict[str, str]]:
+    """The label, why it is the label, and each column to leave out with its reason."""
+    names = list(text.columns)
+    asked = {find_column(name, names): "asked for with --drop" for name in drop}
+    faults = {
+        name: _unusable(text[name], cells.numbers[name].to_numpy(), name == names[0])
+        for name in names
+    }
+    dropped = {name: why for name, why in faults.items() if why and name not in kept} | asked
+    if label is None:
+        free = text.drop(columns=list(asked))
+        label, reason = _clear_label(free, dropped, cells.header_row is not None)
+    else:
+        label, reason = find_column(label, names), "asked for with --label"
+    dropped.pop(label, None)
+    return label, reason, dropped
+
+
+def _unusable(text: pd.Series, numbers: np.ndarray, first: bool) -> str | None:
     """Why a column is no feature, if it is none."""
-    if (missing := text.isna().mean()) > 0.5:
+    if (missing := pd.isna(text.to_numpy()).mean()) > 0.5:
         return f"{missing:.0%} of its values are missing"
     if _ID_NAME.fullmatch(str(text.name)):
         return "an ID, by its name"
-    values = numbers.dropna()
-    if values.nunique() >= max(10, 0.85 * len(text)) and (values.abs().round() == values).all():
-        counts_rows = np.ptp(values) < 1.1 * len(values) or values.is_monotonic_increasing
+    values = numbers[~np.isnan(numbers)]
+    if (np.abs(values).round() == values).all() and len({*values}) >= max(10, 0.85 * len(text)):
+        counts_rows = np.ptp(values) < 1.1 * len(values) or (np.diff(values) >= 0).all()
         if first or counts_rows:
             return "an ID: whole numbers, nearly all different"
     return None
 
 
-def clear_label(text: pd.DataFrame, dropped: dict[str, str], named: bool) -> tuple[str, str]:
+def _clear_label(text: pd.DataFrame, dropped: dict[str, str], named: bool) -> tuple[str, str]:
     """The one column that is clearly the label, and why. `named` is false without a header."""
     counts = text.nunique()[text.notna().mean() >= 0.5]
-    few = [name for name in counts.index[counts > 1] if has_few_values(text[name])]
+    few = [name for name in counts.index[counts > 1] if has_few_values(counts[name], len(text))]
     by_name = [name for name in text if name.casefold() in _LABEL_NAMES]
     if len(by_name) == 1 and by_name[0] in few:
         return by_name[0], "by its name"

@@ -95,18 +95,9 @@ def to_table(
             "A kernel matrix grows with the square of the rows: use a random sample."
         )
     numbers, names = cells.numbers, list(cells.text.columns)
-    text = pd.DataFrame({name: columns.given(cells.text[name], numbers[name]) for name in names})
+    text = columns.given(cells)
     kept = {columns.find_column(name, names) for name in keep}
-    asked = {columns.find_column(name, names): "asked for with --drop" for name in drop}
-    faults = {name: columns.unusable(text[name], numbers[name], name == names[0]) for name in names}
-    dropped = {name: why for name, why in faults.items() if why and name not in kept} | asked
-    if label is None:
-        free = text.drop(columns=list(asked))
-        label, reason = columns.clear_label(free, dropped, cells.header_row is not None)
-    else:
-        label, reason = columns.find_column(label, names), "asked for with --label"
-    dropped.pop(label, None)
-
+    label, reason, dropped = columns.choose(cells, text, label, drop, kept)
     lost = {"outside the table": cells.skipped_rows, "no label": [*text.index[text[label].isna()]]}
     text = text.dropna(subset=label).drop(columns=list(dropped))
     frame = _features(text, numbers.loc[text.index], label, kept, dropped)
@@ -151,7 +142,7 @@ def _features(
             frame[name] = numbers[name]
         else:
             columns.require_words(column, numbers[name])
-            if columns.has_few_values(column):
+            if columns.has_few_values(column.nunique(), len(column)):
                 frame[name] = column.astype(object)
             else:
                 dropped[name] = f"text with {column.nunique():,} different values"

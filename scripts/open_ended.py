@@ -13,7 +13,8 @@ import numpy as np
 
 import qse_gym  # noqa: F401
 from qse_agents import curricula, evaluate, train
-from qse_agents.policies.stored import RECORD, StoredPolicy
+from qse_agents.policies.folders import RECORD
+from qse_agents.policies.stored import StoredPolicy
 
 ID, SEED = "QSE-GHZ-v0", 2027
 GATES = {"spread": 0.6, "shots": 500_000}

@@ -1,4 +1,3 @@
-import csv
 import json
 import pickle
 
@@ -12,10 +11,9 @@ from qse_agents import evaluate, train
 from qse_agents.policies import checkpoint
 from qse_agents.policies.inference import NetworkPolicy
 from qse_agents.policies.stored import StoredPolicy
-from qse_agents.policies.training_env import TrainingEnv
 
 GHZ = "QSE-GHZ-v0"
-SMALL = {"n_envs": 8, "n_steps": 8}
+SMALL = {"n_envs": 8, "n_steps": 8, "curve_points": 1}
 TINY = {
     "ppo": SMALL | {"batch_size": 32},
     "a2c": SMALL,
@@ -58,7 +56,7 @@ def test_training_changes_the_weights_and_the_policy_plays(algorithm, control, t
     assert weights(policy)["skip.weight"].abs().max() > 0  # It starts at zero.
     result = evaluate(GHZ, tmp_path, episodes=2, shots=300)
     assert [episode.shots_used for episode in result.episodes] == [300, 300]
-    assert {path.name for path in tmp_path.iterdir()} == {
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {
         "curve.csv",
         "curve.png",
         "policy.json",
@@ -67,11 +65,16 @@ def test_training_changes_the_weights_and_the_policy_plays(algorithm, control, t
 
 
 def test_a_short_training_learns(tmp_path):
-    train("a2c", GHZ, out=tmp_path, steps=120_000)
-    assert evaluate(GHZ, tmp_path, episodes=20, seed=2027).median < 3e-3  # It starts near 0.27.
-    with (tmp_path / "curve.csv").open() as file:
-        shots = [int(row["shots"]) for row in csv.DictReader(file)]
-    assert shots and shots == sorted(shots)
+    options = {"curve_points": 2, "conditions": []}
+    first, _, last = train(
+        "a2c", GHZ, out=tmp_path, steps=120_000, shots=10_000, options=options
+    ).curve
+    unmeasured = 1 - (1 + np.exp(-0.08) * 0.84) ** 3 / 8  # Each qubit is turned by N(0, 0.4²)³.
+    assert first["steps"] == 0 and first["mean_error"] == pytest.approx(unmeasured, rel=0.2)
+    scored = evaluate(GHZ, tmp_path, episodes=64, seed=2027, shots=10_000).median
+    assert scored < first["median_error"] / 20 and last["median_error"] == pytest.approx(
+        scored, rel=0.4
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "recurrent-ppo"])
@@ -154,14 +157,3 @@ def test_damaged_and_newer_files_are_named(tmp_path):
     (tmp_path / "policy.json").write_text(json.dumps(record | {"format_version": 99}))
     with pytest.raises(ValueError, match="format version 99"):
         StoredPolicy(tmp_path)
-
-
-def test_check_shots_are_counted_and_leave_the_episode_alone():
-    checked, plain = TrainingEnv(GHZ, 4, 16), TrainingEnv(GHZ, 4, 0)
-    seen = []
-    for envs in (checked, plain):
-        envs.seed(0)
-        envs.reset()
-        seen.append([envs.step(np.zeros((4, 11)))[0] for _ in range(5)])
-    np.testing.assert_array_equal(*seen)
-    assert checked.shots >= plain.shots + 4 * 6 * 16

@@ -27,6 +27,8 @@ def train(
     path = checks.choose("curriculum", curriculum, CURRICULA)
     if (kind := task_kind(env_id)) != "state":
         raise InputError(f"A curriculum picks hidden states, and {env_id} is a {kind} task.")
+    if algorithm == "amortised":
+        raise InputError("amortised trains on its own form of the task, and takes no curriculum.")
     others = dict(options or {})
     if not isinstance(own := others.pop("curriculum", {}), Mapping):
         raise InputTypeError("Give a curriculum's option as curriculum.NAME=VALUE.")

@@ -1,6 +1,5 @@
 """Train on the states where the policy is furthest behind a reference agent."""
 
-import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,12 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
-from qse_agents.agent import PolicyAgent
 from qse_agents.curricula import flags
 from qse_agents.curricula.generator import StateGenerator
 from qse_agents.policies.checkpoint import read_tensors, write_tensors
-from qse_agents.policies.inference import NetworkPolicy
-from qse_agents.policies.maskable_network import GateNetwork, GatePolicy
-from qse_agents.policies.recipe import Recipe
-from qse_agents.policies.stored import StoredPolicy, split_keywords
+from qse_agents.policies.players import playing
+from qse_agents.policies.recipe import Recipe, task_keywords
+from qse_agents.policies.stored import StoredPolicy
 from qse_agents.policies.training import train
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import parse_record, stamped, write_record
@@ -50,31 +47,35 @@ class Adversarial:
 
     @property
     def flags(self) -> tuple[str, ...]:
+        """The words of `qse train` that ask for it."""
         return flags("adversarial", asdict(self))
 
     def train(self, algorithm: str, env_id: str, **rest: Any) -> StoredPolicy:
+        """`qse_agents.train` under this curriculum."""
         return train(algorithm, env_id, teacher=self, **rest)
 
     def attach(
         self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path
     ) -> BaseCallback:
-        return _Adversary(self, recipe, envs.core.task, network, out)
+        """The callback that runs the adversary."""
+        return _Adversary(self, recipe, envs, network, out)
 
 
 class _Adversary(BaseCallback):
     def __init__(
-        self, plan: Adversarial, recipe: Recipe, task: Any, network: Any, out: Path
+        self, plan: Adversarial, recipe: Recipe, envs: TrainingEnv, network: Any, out: Path
     ) -> None:
         super().__init__()
+        task: Any = envs.cores[0].task
         if (n := task.model.n_qubits) > MAX_QUBITS:
             raise InputError(f"The adversary makes states of up to {MAX_QUBITS} qubits, not {n}.")
         self.plan, self.recipe, self.task, self.network, self.out = plan, recipe, task, network, out
-        self.own_keywords, self.keywords = split_keywords(recipe.keywords)
+        self.envs, self.keywords = envs, task_keywords(recipe.keywords)
         self.reference, self.reference_keywords = make_agent(plan.reference), dict(self.keywords)
         if task.model.ansatz == "gates":  # There it limits the policy, and is no part of the task.
             self.reference_keywords.pop("depth", None)
         prepare(recipe.env_id, self.reference, self.reference_keywords)
-        family: Any = Episodes(recipe.env_id, _FAMILY, **recipe.keywords)
+        family: Any = Episodes(recipe.env_id, _FAMILY, **recipe.env_keywords)
         # The same after a resume, and apart from any seed that a person would evaluate on.
         family.seed(2**60 + recipe.seed)
         family.reset(family.rows)
@@ -95,7 +96,7 @@ class _Adversary(BaseCallback):
         if self._served < len(self.history):
             pool, self._served = self.generator.propose(_POOL), len(self.history)
             self._sampler = lambda rng: rng.choice(pool)
-            self.task.set_target_sampler(self._sampler)
+            self.envs.env_method("set_target_sampler", self._sampler)
         return True
 
     def _on_training_end(self) -> None:
@@ -103,8 +104,7 @@ class _Adversary(BaseCallback):
 
     def _round(self, number: int) -> None:
         states, seed = self.generator.propose(self.plan.probes), int(torch.randint(2**53, ()))
-        wrap: Any = GatePolicy if isinstance(self.network, GateNetwork) else NetworkPolicy
-        policy = PolicyAgent(wrap(copy.deepcopy(self.network)), **self.own_keywords)
+        policy = playing(self.network, self.recipe, self.task.brief)
         ours = self._score(policy, self.keywords, states, seed)
         theirs = self._score(self.reference, self.reference_keywords, states, seed)
         regrets = np.log((ours.errors + _FLOOR) / (theirs.errors + _FLOOR))

@@ -31,6 +31,7 @@ def origin(env_id: str, keywords: Mapping[str, Any]) -> Niche:
 
 
 def mutate(niche: Niche, rng: np.random.Generator) -> Niche:
+    """`niche` with each knob moved at random."""
     child = {}
     for knob, value in sorted(niche.items()):
         low, high, step = KNOBS[knob]

@@ -15,18 +15,11 @@ import numpy as np
 
 from qse_agents.curricula import flags, niches
 from qse_agents.curricula.niches import Niche
-from qse_agents.policies.recipe import Recipe, training_command
-from qse_agents.policies.stored import (
-    FORMAT,
-    RECORD,
-    WEIGHTS,
-    StoredPolicy,
-    another_run,
-    require_no_policy,
-    split_keywords,
-)
-from qse_agents.policies.training import train
-from qse_agents.storage import PathLike, atomic, fresh_folder, locked, read_record, write_record
+from qse_agents.policies.folders import RECORD, WEIGHTS, claimed, resumed
+from qse_agents.policies.recipe import Recipe, task_keywords, training_command
+from qse_agents.policies.stored import FORMAT, StoredPolicy
+from qse_agents.policies.training import Extras, follow
+from qse_agents.storage import PathLike, atomic, read_record, write_record
 from qse_agents.study.jobs import Job, Store
 from qse_agents.study.runner import run_jobs
 from qse_agents.trials import evaluate
@@ -38,12 +31,16 @@ _SPENT = ("steps_done", "shots", "seconds", "env_seconds")
 
 
 class Pair(NamedTuple):
+    """A task, and the job that has trained its policy."""
+
     niche: Niche
     policy: Job | None
 
 
 @dataclass(frozen=True)
 class Poet:
+    """The options of the curriculum "poet"."""
+
     generations: int = 4
     population: int = 3  # The oldest pair makes room for a new one.
     children: int = 3  # Mutated tasks that are tried in each generation.
@@ -73,40 +70,35 @@ class Poet:
     ) -> StoredPolicy:
         """Share `steps` among the pairs, and store the policy that does best on all last tasks."""
         recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
+        recipe.options["conditions"] = []  # The tasks that it breeds are its conditions.
         try:
             plain = json.loads(json.dumps(vars(recipe)))
         except TypeError as error:
             raise InputTypeError(
                 f"POET's jobs take keywords that JSON can hold: {error}."
             ) from None
-        first = niches.origin(recipe.env_id, recipe.keywords)
+        first = niches.origin(recipe.env_id, recipe.env_keywords)
         own = {key: value for key, value in asdict(self).items() if key not in ("workers", "ray")}
         words = ("--steps", str(recipe.steps), "--seed", str(recipe.seed), *flags("poet", own))
         command = training_command(algorithm, recipe.env_id, keywords, options, *words)
         log = {"curriculum": "poet", "options": own, "recipe": plain, "command": command}
-        _claim(out := Path(out), log)
-        with locked((store := Store(out)).root):
-            search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
-            winner = store.folder(search.run()) / "policy"
-            write_record(out / LOG, "curriculum", 1, log | {"generations": search.history})
-            with atomic(out / WEIGHTS) as scratch:
-                shutil.copyfile(winner / WEIGHTS, scratch)
-            record = StoredPolicy(winner).record | search.spent
-            write_record(
-                out / RECORD, "policy", FORMAT, record | {"recipe": plain, "command": command}
-            )
-        return StoredPolicy(out)
-
-
-def _claim(out: Path, log: dict[str, Any]) -> None:
-    """Take `out` for a new run, or check that it holds the unfinished same one."""
-    require_no_policy(out)
-    if not (out / LOG).exists():
-        with fresh_folder(out):
+        with claimed(out := Path(out), LOG) as unfinished:
+            if unfinished:  # Its jobs are named by the recipe just as it was stored.
+                found = read_record(out / LOG, "curriculum", 1)
+                resumed(out, found, recipe, command)
+                log["recipe"] = found["recipe"] | {"steps": recipe.steps}
             write_record(out / LOG, "curriculum", 1, log)
-    found = read_record(out / LOG, "curriculum", 1)
-    if any(found.get(key) != log[key] for key in ("options", "recipe")):
-        raise another_run(out, found.get("command"))
+            recipe, store = Recipe(**log["recipe"]), Store(out)  # type: ignore[arg-type]
+            search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
+            winner = search.run()
+            outcome = {"generations": search.history, "winner": winner.id}
+            write_record(out / LOG, "curriculum", 1, log | outcome)
+            best = StoredPolicy(store.folder(winner) / "policy")
+            with atomic(out / WEIGHTS) as scratch:
+                shutil.copyfile(best.folder / WEIGHTS, scratch)
+            origin = {"recipe": log["recipe"], "command": command}
+            write_record(out / RECORD, "policy", FORMAT, best.record | search.spent | origin)
+        return StoredPolicy(out)
 
 
 class _Search:
@@ -196,6 +188,8 @@ class _Search:
 
     def _results(self, jobs: Sequence[Job]) -> list[dict[str, Any]]:
         tally = run_jobs(jobs, self.store, workers=self.plan.workers, ray=self.plan.ray)
+        if tally.tracebacks:
+            raise RuntimeError(f"A job of POET failed:\n{next(iter(tally.tracebacks.values()))}")
         if tally.failed:
             raise InputError(f"A job of POET failed: {next(iter(tally.failed.values()))}")
         results = [self.store.value(job) for job in jobs]
@@ -210,12 +204,19 @@ def train_pair(
     env_id: str,
     keywords: dict[str, Any],
     niche: Niche,
+    tensorboard: bool,
     source: Path | None = None,
     **how: Any,
 ) -> dict[str, Any]:
+    """The job that trains a policy on `niche`, from the weights that the job `source` left."""
     if not ((out := folder / "policy") / RECORD).exists():
         env_id, keywords = niches.task_of(env_id, keywords, niche)
-        train(algorithm, env_id, out=out, start=source and source / "policy", **how, **keywords)
+        recipe = Recipe.stored(
+            {"algorithm": algorithm, "env_id": env_id, "keywords": keywords} | how
+        )
+        words = "--steps", str(recipe.steps), "--seed", str(recipe.seed)
+        command = training_command(algorithm, env_id, keywords, how["options"], *words)
+        follow(recipe, command, out, Extras(tensorboard, start=source and source / "policy"))
     record = StoredPolicy(out).record
     return {key: record[key] for key in _SPENT}
 
@@ -223,6 +224,7 @@ def train_pair(
 def score_pair(
     folder: Path, env_id: str, keywords: dict[str, Any], niche: Niche, source: Path, **how: Any
 ) -> dict[str, Any]:
+    """The job that scores the policy of the job `source` on `niche`."""
     env_id, keywords = niches.task_of(env_id, keywords, niche)
-    result = evaluate(env_id, source / "policy", **how, **split_keywords(keywords)[1])
+    result = evaluate(env_id, source / "policy", **how, **task_keywords(keywords))
     return {"median": result.median, "shots": sum(one.shots_used for one in result.episodes)}

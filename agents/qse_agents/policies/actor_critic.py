@@ -1,74 +1,105 @@
-"""PPO, A2C and RecurrentPPO from Stable-Baselines3, on our network."""
+"""PPO, A2C and RecurrentPPO from Stable-Baselines3, on our network.
 
+The policies replace the four public methods through which SB3 uses one. The layers that their base
+classes build stay unused.
+"""
+
+import math
 from typing import Any
 
 import torch
 from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3 import A2C, PPO
-from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
-from torch import Tensor, nn
+from torch import Tensor
 
-from qse_agents.policies.network import Network
+from qse_agents.policies.network import Latent, Network, State
 from qse_agents.policies.recipe import Recipe
-from qse_gym.tasks.base import Brief
+
+_LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-class _Features(BaseFeaturesExtractor):
-    def __init__(self, space: Any, network: Network) -> None:
-        super().__init__(space, network.n_context)
-        self.compute = network.features
-
-    def forward(self, observations: Tensor) -> Tensor:
-        return self.compute(observations)
+def adam(network: torch.nn.Module, rate: float = 1e-3) -> torch.optim.Optimizer:
+    """Adam with SB3's epsilon. Fused, as its many small operations would outlast the network's."""
+    return torch.optim.Adam(network.parameters(), rate, eps=1e-5, fused=True)
 
 
-class _Heads(nn.Module):
-    """In the place of SB3's `mlp_extractor`: its "latents" are the finished outputs."""
+def _density(noise: Tensor, log_std: Tensor) -> Tensor:
+    """[B] log densities of actions that lie `noise` standard deviations from their mean."""
+    return -0.5 * noise.square().sum(-1) - (log_std + _LOG_ROOT_TAU).sum(-1)
 
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-        self.forward_actor, self.forward_critic = network.actor, network.critic
 
-    def forward(self, latent: Tensor) -> tuple[Any, Tensor]:
-        return self.forward_actor(latent), self.forward_critic(latent)
+def _sampled(network: Network, latent: Latent, deterministic: bool) -> tuple[Tensor, ...]:
+    """Actions, values and log densities. Torch's `Normal` would cost as much as the network."""
+    mean, log_std = network.actor(latent)
+    noise = torch.zeros_like(mean) if deterministic else torch.randn_like(mean)
+    return mean + log_std.exp() * noise, network.critic(latent), _density(noise, log_std)
+
+
+def _judged(network: Network, latent: Latent, actions: Tensor) -> tuple[Tensor, ...]:
+    """Values, log densities and entropies."""
+    mean, log_std = network.actor(latent)
+    density = _density((actions - mean) * (-log_std).exp(), log_std)
+    entropy = (log_std + _LOG_ROOT_TAU + 0.5).sum(-1).expand(len(mean))
+    return network.critic(latent), density, entropy
 
 
 class Policy(ActorCriticPolicy):
-    def _build(self, lr_schedule: Any) -> None:
-        network = self.features_extractor_kwargs["network"]
-        self.mlp_extractor, self.value_net = _Heads(network), nn.Identity()  # type: ignore[assignment]
-        self.optimizer = torch.optim.Adam(network.parameters(), lr_schedule(1), eps=1e-5)
+    """A `Network` without an LSTM, as SB3's policy."""
 
-    def _get_action_dist_from_latent(self, latent_pi: Any) -> Distribution:
-        return self.action_dist.proba_distribution(*latent_pi)
+    def __init__(self, *arguments: Any, network: Network, **keywords: Any) -> None:
+        super().__init__(*arguments, net_arch=[], **keywords)
+        self.network, self.optimizer = network, adam(network)
+
+    def forward(self, obs: Tensor, deterministic: bool = False) -> Any:
+        return _sampled(self.network, self.network.read(obs), deterministic)
+
+    def evaluate_actions(self, obs: Any, actions: Tensor) -> Any:
+        return _judged(self.network, self.network.read(obs), actions)
+
+    def predict_values(self, obs: Any) -> Tensor:
+        return self.network.critic(self.network.read(obs))
+
+    def get_distribution(self, obs: Any) -> Any:
+        return self.action_dist.proba_distribution(*self.network(obs))
 
 
-class RecurrentPolicy(Policy, RecurrentActorCriticPolicy):  # type: ignore[misc]
-    def __init__(self, space: Any, action_space: Any, lr_schedule: Any, **keywords: Any) -> None:
-        network = keywords["features_extractor_kwargs"]["network"]
-        keywords |= {"shared_lstm": True, "enable_critic_lstm": False}
-        super().__init__(
-            space, action_space, lr_schedule, lstm_hidden_size=network.shape.hidden, **keywords
-        )
-        self.lstm_actor = network.lstm
-        self._build(lr_schedule)
+class RecurrentPolicy(RecurrentActorCriticPolicy):
+    """A `Network` with an LSTM, as sb3-contrib's policy. Actor and critic share the memory."""
 
-    def _process_sequence(  # type: ignore[override]
-        self, features: Tensor, lstm_states: Any, episode_starts: Tensor, lstm: Any
-    ) -> tuple[Tensor, Any]:
+    def __init__(self, *arguments: Any, network: Network, **keywords: Any) -> None:
+        keywords |= {"lstm_hidden_size": network.shape.hidden, "enable_critic_lstm": False}
+        super().__init__(*arguments, net_arch=[], **keywords)
+        self.network, self.optimizer = network, adam(network)
+
+    def _read(self, obs: Tensor, state: Any, starts: Tensor) -> tuple[Latent, State]:
         # The buffer cuts sequences at episode starts, so only a first step can be one. That allows
         # one LSTM call where sb3-contrib loops over the steps.
-        count = lstm_states[0].shape[1]
-        keep = 1 - episode_starts.reshape(count, -1)[None, :, :1]
-        sequences = features.reshape(count, -1, features.shape[-1]).swapaxes(0, 1)
-        network = self.features_extractor_kwargs["network"]
-        latent, state = network.remember(sequences, tuple(keep * part for part in lstm_states))
-        return latent.swapaxes(0, 1).flatten(0, 1), state
+        count = state[0].shape[1]
+        keep = 1 - starts.reshape(count, -1)[None, :, :1]
+        kept = keep * state[0], keep * state[1]
+        return self.network.remember(self.network.read(obs), kept, count)
+
+    def forward(  # type: ignore[override]
+        self, obs: Tensor, lstm_states: Any, episode_starts: Tensor, deterministic: bool = False
+    ) -> Any:
+        latent, state = self._read(obs, lstm_states.pi, episode_starts)
+        return *_sampled(self.network, latent, deterministic), RNNStates(state, state)
+
+    def evaluate_actions(  # type: ignore[override]
+        self, obs: Tensor, actions: Tensor, lstm_states: Any, episode_starts: Tensor
+    ) -> Any:
+        return _judged(self.network, self._read(obs, lstm_states.pi, episode_starts)[0], actions)
+
+    def predict_values(self, obs: Tensor, lstm_states: Any, episode_starts: Tensor) -> Tensor:  # type: ignore[override]
+        return self.network.critic(self._read(obs, lstm_states, episode_starts)[0])
+
+    def get_distribution(self, obs: Tensor, lstm_states: Any, episode_starts: Tensor) -> Any:  # type: ignore[override]
+        latent, state = self._read(obs, lstm_states, episode_starts)
+        return self.action_dist.proba_distribution(*self.network.actor(latent)), state
 
 
 METHODS: dict[str, Any] = {
@@ -78,15 +109,9 @@ METHODS: dict[str, Any] = {
 }
 
 
-def make_model(recipe: Recipe, brief: Brief, envs: VecEnv) -> tuple[Any, nn.Module]:
-    """The learner, and the module whose weights are the policy."""
-    network = Network(recipe.shape(brief))
+def make_learner(recipe: Recipe, network: Network, envs: VecEnv) -> Any:
+    """SB3's model that trains `network`."""
     if network.shape.history > 1:
         envs = VecFrameStack(envs, network.shape.history)
     method, policy = METHODS[recipe.options["method"]]
-    extractor = {
-        "features_extractor_class": _Features,
-        "features_extractor_kwargs": {"network": network},
-    }
-    settings = recipe.settings_of(method)
-    return method(policy, envs, policy_kwargs=extractor, device="cpu", **settings), network
+    return method(policy, envs, policy_kwargs={"network": network}, **recipe.settings_of(method))

@@ -20,20 +20,17 @@ class NetworkPolicy:
 
     @torch.inference_mode()
     def predict(self, observations: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
-        network, shape = self.network, self.network.shape
+        """The actions, and the state to pass in at the next step."""
+        network, shape, head = self.network, self.network.shape, self.network.head
         frames = torch.as_tensor(observations, dtype=torch.float64)
-        memory, rng = state or (
-            None,
-            np.random.default_rng(0) if shape.control == "angles" else None,
-        )
+        memory, rng = state or (None, np.random.default_rng(0) if head.explores else None)
         if shape.history > 1:
             if memory is None:
-                memory = frames.new_zeros(len(frames), shape.history * shape.frame)
-            frames = memory = torch.cat([memory[:, shape.frame :], frames], -1)
-        latent = network.features(frames)
+                memory = frames.new_zeros(len(frames), shape.history * head.frame)
+            frames = memory = torch.cat([memory[:, head.frame :], frames], -1)
+        latent = network.read(frames)
         if shape.memory == "lstm":
-            latent, memory = network.remember(latent[None], memory)
-            latent = latent[0]
+            latent, memory = network.remember(latent, memory, len(frames))
         actions, log_std = (part.numpy() for part in network.actor(latent))
         if rng:
             actions = actions + np.exp(log_std) * rng.standard_normal(actions.shape[1])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qse_agents.policies.recipe import Recipe
-from qse_gym.checks import options_among
+from qse_gym.checks import one_of, options_among
 from qse_gym.envs.controls.base import SUMMARY
 from qse_gym.envs.controls.gates import (
     ALLOWED,
@@ -74,10 +74,12 @@ class GateNetwork(nn.Module):
         return torch.cat([moves, angles - 2 * self.angles.abs()], -1)
 
     def forward_critic(self, observations: Tensor) -> Tensor:
+        """[B, 1] values."""
         blocks, context = self._split(observations)
         return self.value(torch.cat([blocks[:, PRESENT], context], -1))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and the values."""
         return self.forward_actor(observations), self.forward_critic(observations)
 
 
@@ -89,6 +91,7 @@ class GatePolicy:
 
     @torch.inference_mode()
     def predict(self, observations: np.ndarray) -> np.ndarray:
+        """[B, 2] actions."""
         logits = self.network.forward_actor(torch.as_tensor(observations, dtype=torch.float64))
         parts = logits.tensor_split([self.network.n_moves], -1)
         return np.stack([part.argmax(-1).numpy() for part in parts], -1)
@@ -99,15 +102,19 @@ def _control(brief: Brief, keywords: Mapping[str, Any]) -> GatesControl:
 
 
 def gate_network(recipe: Recipe, brief: Brief) -> GateNetwork:
+    """The recipe's untrained network."""
+    one_of(f"control for {recipe.algorithm}", recipe.keywords["control"], ["gates"])
     control = _control(brief, recipe.keywords)
     return GateNetwork(len(control.moves), control.angles, recipe.options["hidden"])
 
 
-def gate_misfit(record: Mapping[str, Any], brief: Brief, keywords: Mapping[str, Any]) -> str | None:
-    """Why the actions of the policy with this `record` would mean something else here."""
-    if (n := record["task"]["n_qubits"]) != brief.model.n_qubits:
+def gate_misfit(
+    recipe: Recipe, task: Mapping[str, Any], brief: Brief, keywords: Mapping[str, Any]
+) -> str | None:
+    """Why the actions of a policy that `recipe` trained on `task` would mean something else."""
+    if (n := task["n_qubits"]) != brief.model.n_qubits:
         return f"it was trained on {n} qubits, and this task has {brief.model.n_qubits}"
-    then, now = _control(brief, record["recipe"]["keywords"]), _control(brief, keywords)
+    then, now = _control(brief, recipe.keywords), _control(brief, keywords)
     if then.moves != now.moves or not np.array_equal(then.angles, now.angles):
         return "it was trained with another gate_set, gate_angles or coupling_map"
     return None

@@ -1,44 +1,28 @@
 """The policy network. Its weights are shared across angles, so one policy serves any size.
 
-A small trunk reads a context that does not depend on the number of angles. It emits the global
-actions, and one gain for each per-angle block of the observation; an angle's action is the sum of
-its entries times those gains. `dense` adds the raw observation and one output for each angle, for
-tasks whose angles play different roles, and so fixes the size.
+A small trunk reads the context that the control's head makes of an observation, and the head turns
+the trunk's outputs into an action. `dense` adds the raw observation and outputs for single angles,
+for tasks whose angles play different roles, and so fixes the size.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY
-from qse_gym.envs.controls.es import RADII
+from qse_agents.policies.heads import HEADS, Outputs, Shape
 
-CONTEXT = 7
-GLOBAL_ACTIONS = {"guided": 2, "angles": 0, "es": 2}
+State = tuple[Tensor, Tensor]  # An LSTM's, each [1, B, hidden].
+_GAINS = 3
 
 
-@dataclass(frozen=True)
-class Shape:
-    control: str
-    n_angles: int
-    width: float  # The task's `Brief.width`.
-    hidden: int = 32
-    memory: str = "none"  # "none", "lstm" or "attention"
-    history: int = 1  # How many observations attention sees.
-    dense: bool = False
-    critic: bool = True
-    log_std: float = -1.0  # Of the exploration noise, before training.
+class Latent(NamedTuple):
+    """What the actor and the critic read of B steps."""
 
-    @property
-    def per_angle(self) -> int:
-        """How many angles the observation and the action list one by one."""
-        return 0 if self.control == "es" else self.n_angles
-
-    @property
-    def frame(self) -> int:
-        return PER_ANGLE * self.per_angle + SUMMARY
+    frames: Tensor  # [B, history, frame] observations, the latest last
+    context: Tensor  # [B, n_context]
+    inputs: Tensor  # The context, behind the LSTM's output if there is one.
 
 
 def mlp(n_in: int, hidden: int, n_out: int, unit: type[nn.Module] = nn.Tanh) -> nn.Sequential:
@@ -72,82 +56,62 @@ class Attention(nn.Module):
 
 
 class Network(nn.Module):
-    """`features` -> (`remember` ->) `actor` and `critic`. Each stage carries the observation on."""
+    """`read` -> (`remember` ->) `actor` and `critic`."""
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape = shape
-        self.n_context = CONTEXT + shape.dense * shape.frame
-        n_in = self.n_context + (shape.memory != "none") * shape.hidden
+        self.shape, self.head = shape, (head := HEADS[shape.control](shape))
+        n_context = head.n_context + shape.dense * head.n_dense
         if shape.memory == "lstm":
-            self.lstm = nn.LSTM(self.n_context, shape.hidden)
+            self.lstm = nn.LSTM(n_context, shape.hidden)
         if shape.memory == "attention":
-            self.attention = Attention(CONTEXT + 1, shape.hidden, shape.history)
-        self.n_global = GLOBAL_ACTIONS[shape.control]
-        n_out = PER_ANGLE + 1 + self.n_global + shape.dense * shape.per_angle
+            self.attention = Attention(head.n_context + 1, shape.hidden, shape.history)
+        self._widths = [_GAINS, 1, head.n_global, shape.dense * head.n_own]
+        n_in, n_out = n_context + (shape.memory != "none") * shape.hidden, sum(self._widths)
         self.trunk = mlp(n_in, shape.hidden, n_out)
-        self.skip = nn.Linear(self.n_context, n_out, bias=False)
+        self.skip = nn.Linear(n_context, n_out, bias=False)
         nn.init.zeros_(self.skip.weight)
-        self.value = mlp(self.n_context + shape.hidden * (shape.memory == "lstm"), shape.hidden, 1)
-        self.log_std = nn.Parameter(torch.full((1 + self.n_global,), shape.log_std))
+        self.value = mlp(n_context + shape.hidden * (shape.memory == "lstm"), shape.hidden, 1)
+        # One for all the angles, then one for each other action.
+        self.log_std = nn.Parameter(torch.full((1 + head.n_global,), shape.log_std))
 
-    def _context(self, frames: Tensor) -> Tensor:
-        """[..., CONTEXT] features that mean the same at any size, accuracy and budget."""
-        d = self.shape.per_angle
-        level, surprise, _, shots, first, second = frames[..., -SUMMARY:].unbind(-1)
-        behind = (2.5 * (level - shots) + 1).clamp(-3, 3)  # The count, against shots / d².
-        if d and self.shape.control == "guided":
-            slope, smooth = frames[..., :d], frames[..., d : 2 * d]
-            pooled = (5 * smooth.square().mean(-1), (slope * smooth).mean(-1))
-        else:
-            pooled = (torch.exp(-5 * shots), surprise.abs())
-        return torch.stack([behind, torch.exp(-5 * level), surprise, first, second, *pooled], -1)
+    def read(self, observations: Tensor) -> Latent:
+        """Of `observations[B, history × frame]`."""
+        frames = observations.unflatten(1, (self.shape.history, -1))
+        context = self.head.context(frames[:, -1])
+        if self.shape.dense:
+            context = torch.cat([context, self.head.dense(frames[:, -1])], -1)
+        return Latent(frames, context, context)
 
-    def features(self, observations: Tensor) -> Tensor:
-        """[B, history × frame] -> [B, context + the same]."""
-        frame = observations[:, -self.shape.frame :]
-        dense = [frame] if self.shape.dense else []
-        return torch.cat([self._context(frame), *dense, observations], -1)
+    def remember(self, latent: Latent, state: State | None, count: int) -> tuple[Latent, State]:
+        """Run the LSTM along the `count` equally long sequences that `latent` holds in turn."""
+        memory, after = self.lstm(latent.context.unflatten(0, (count, -1)).swapaxes(0, 1), state)
+        inputs = torch.cat([memory.swapaxes(0, 1).flatten(0, 1), latent.context], -1)
+        return latent._replace(inputs=inputs), after
 
-    def remember(
-        self, features: Tensor, state: tuple[Tensor, Tensor] | None
-    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        """Run the LSTM along [T, B, ...] features, and put its output in front of them."""
-        memory, state = self.lstm(features[..., : self.n_context], state)
-        return torch.cat([memory, features], -1), state  # type: ignore[return-value]
+    def critic(self, latent: Latent) -> Tensor:
+        """[B, 1] values. They do not train the LSTM."""
+        if not self.shape.critic:
+            return latent.inputs.new_zeros(len(latent.inputs), 1)
+        return self.value(latent.inputs.detach())
 
-    def critic(self, latent: Tensor) -> Tensor:
-        values = self.value(latent[:, : -self.shape.history * self.shape.frame])
-        return values * self.shape.critic
+    def actor(self, latent: Latent) -> tuple[Tensor, Tensor]:
+        """The action's mean [B, n_actions], and its log standard deviation."""
+        inputs, moves = self._attend(latent) if self.shape.memory == "attention" else (None, 0.0)
+        out = self.trunk(latent.inputs if inputs is None else inputs) + self.skip(latent.context)
+        gains, spread, others, own = out.split(self._widths, -1)
+        log_std = torch.cat([self.log_std[:1].expand(self.head.per_angle), self.log_std[1:]])
+        outputs = Outputs(gains, spread, others, moves, own if self.shape.dense else 0.0, log_std)
+        return self.head.act(outputs, latent.frames[:, -1])
 
-    def actor(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and the log standard deviation of the action, each [B, n_actions]."""
-        shape, d = self.shape, self.shape.per_angle
-        inputs = latent[:, : -shape.history * shape.frame]
-        frames = latent[:, inputs.shape[1] :].reshape(len(latent), shape.history, shape.frame)
-        context, moves = inputs[:, -self.n_context :], torch.zeros_like(frames[:, -1, :d])
-        if shape.memory == "attention":
-            slopes = frames[..., :d]
-            overlap = (slopes * frames[:, -1:, :d]).sum(-1, keepdim=True) / max(d, 1)
-            read, gains = self.attention(torch.cat([self._context(frames), overlap], -1))
-            inputs, moves = torch.cat([read, inputs], -1), (gains[..., None] * slopes).sum(1)
-        out = self.trunk(inputs) + self.skip(context)
-        gains, spread, others, own = out.split([PER_ANGLE, 1, self.n_global, d * shape.dense], -1)
-        blocks = frames[:, -1, : PER_ANGLE * d].reshape(len(latent), PER_ANGLE, d)
-        moves = moves + gains[:, :1] * blocks[:, 0] + (own if shape.dense else 0)
-        level = 5 * frames[:, -1, -SUMMARY, None]
-        log_std = torch.cat([self.log_std[:1].expand(d), self.log_std[1:]]).expand(len(latent), -1)
-        if shape.control == "guided":
-            return torch.cat([moves + gains[:, 1:2] * blocks[:, 1], others], -1), log_std
-        if shape.control == "angles":  # The anchor plus a move, in units that shrink with the loss.
-            unit = math.log(shape.width / math.pi / math.sqrt(d)) - level / 2
-            moves = unit.exp() * moves + gains[:, 2:] * (blocks[:, 2] - blocks[:, 1])
-            return blocks[:, 1] + moves, log_std + spread + unit
-        # The radius is emitted relative to the root of the measured loss.
-        per_log = 2 / math.log(RADII[1] / RADII[0])
-        radius = 1 + per_log * (0.3 * others[:, :1] - 0.3 - level / 2)
-        units = torch.tensor([0.3 * per_log, 0.3], dtype=latent.dtype)
-        return torch.cat([radius, 0.3 * others[:, 1:]], -1), log_std + units.log()
+    def _attend(self, latent: Latent) -> tuple[Tensor, Tensor]:
+        """The trunk's inputs, and a move [B, d] along the recent slopes."""
+        d = self.head.per_angle
+        slopes = latent.frames[..., :d]
+        overlap = (slopes * slopes[:, -1:]).sum(-1, keepdim=True) / max(d, 1)
+        read, gains = self.attention(torch.cat([self.head.context(latent.frames), overlap], -1))
+        return torch.cat([read, latent.inputs], -1), (gains[..., None] * slopes).sum(1)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
-        return self.actor(self.features(observations))
+        """`actor`, for a network without an LSTM."""
+        return self.actor(self.read(observations))

@@ -5,32 +5,42 @@ from __future__ import annotations
 import json
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.policies.options import Options
 from qse_agents.presets import preset
+from qse_agents.validation import validated
 from qse_gym import checks
+from qse_gym.catalog import default_control
 from qse_gym.envs.experiment import task_kind
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
 if TYPE_CHECKING:
-    from qse_agents.policies.network import Shape
+    from qse_agents.policies.heads import Shape
 
-
-_RANGES: dict[str, Any] = {
-    **dict.fromkeys(("n_envs", "n_steps", "n_epochs", "horizon"), (checks.whole, 1, 10**6)),
-    **dict.fromkeys(("batch_size", "popsize"), (checks.whole, 2, 10**7)),
-    **dict.fromkeys(("hidden", "history"), (checks.whole, 1, 2048)),
-    **dict.fromkeys(("gamma", "gae_lambda", "clip_range", "learning_rate"), (checks.real, 0, 1)),
-    **dict.fromkeys(("ent_coef", "vf_coef", "sigma"), (checks.real, 0, 100)),
-    "log_std": (checks.real, -10, 2),
-}
+# Keywords that are part of the policy, and those that matter only while it trains.
+OWN_KEYWORDS = (
+    "control",
+    "absolute",
+    "shots_per_step",
+    "runs_per_step",
+    "population",
+    "averaging",
+    "gate_set",
+    "gate_angles",
+    "coupling_map",
+)
+TRAINING_KEYWORDS = ("max_steps", "reward", "count_target", "device")
+_RETIRED = ("check_runs",)  # Options that an older recipe may hold.
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """An algorithm with its task and all its hyperparameters. `vars(recipe)` is what is stored."""
+
     algorithm: str
     env_id: str
     keywords: dict[str, Any]  # The environment's.
@@ -48,45 +58,73 @@ class Recipe:
         seed: int = 0,
         options: Mapping[str, Any] | None = None,
     ) -> Recipe:
-        """Fill in the rest from presets/train: the tables [any], [KIND] and [CONTROL], in turn."""
+        """Fill in the rest from the preset: [any], [KIND], [CONTROL], ["CONTROL ID"]."""
         if algorithm in OPTIMISERS:
             raise InputError(
                 f"{algorithm!r} learns within each episode and needs no training. "
                 f"Use: qse run {env_id} --agent {algorithm}"
             )
         checks.one_of("algorithm", algorithm, POLICIES)
-        tables = (task_kind(env_id), str(keywords.get("control")))
-        values = preset("train/defaults", *tables) | preset(f"train/{algorithm}", *tables)
-        defaults = values.pop("keywords")
+        kind, env_id = task_kind(env_id), env_id.removeprefix("qse_gym:")
+        usual = _preset(algorithm, kind)["keywords"].get("control")
+        control = keywords.get("control", usual or default_control(env_id))
+        values = _preset(algorithm, kind, str(control), f"{control} {env_id}")
+        defaults, usual_steps = values.pop("keywords"), values.pop("steps")
         checks.require_keywords(options or (), values, f"option of {algorithm}")
-        if any(keywords.get(key) for key in ("reward", "noise", "backend")):
-            # A check would replace that reward, advance a drift, or spend a device's shots.
-            values["check_runs"] = 0
-        values |= options or {}
-        for name, (check, *bounds) in _RANGES.items():
-            if name in values:
-                values[name] = check(name, values[name], *bounds)
-        checks.one_of("memory", values["memory"], ("none", "lstm", "attention"))
-        preset_steps = values.pop("steps")
-        steps = checks.whole("steps", preset_steps if steps is None else steps)
+        values = validated(Options, values | dict(options or {})).model_dump(exclude_unset=True)
+        steps = checks.whole("steps", usual_steps if steps is None else steps)
         seed = checks.whole("seed", seed, 0, 2**53)
-        env_id = env_id.removeprefix("qse_gym:")
-        return cls(algorithm, env_id, defaults | dict(keywords), steps, seed, values)
+        keywords = {"control": control, **defaults, **keywords}
+        return cls(algorithm, env_id, keywords, steps, seed, values)
+
+    @classmethod
+    def stored(cls, content: Mapping[str, Any]) -> Recipe:
+        """The recipe that any version has stored as `content`."""
+        recipe = cls(**content)
+        options = {key: value for key, value in recipe.options.items() if key not in _RETIRED}
+        return replace(recipe, options=validated(Options, options).model_dump(exclude_none=True))
+
+    @property
+    def plain(self) -> dict[str, Any]:
+        """As JSON data, with a description in place of whatever JSON cannot hold."""
+        return json.loads(json.dumps(vars(self), default=describe))
+
+    @property
+    def own_keywords(self) -> dict[str, Any]:
+        """The keywords that shape what the policy sees and does."""
+        return {key: self.keywords[key] for key in OWN_KEYWORDS if key in self.keywords}
+
+    @property
+    def env_keywords(self) -> dict[str, Any]:
+        """The keywords of the environment in training. Only a state's simulator has a device."""
+        simulated = task_kind(self.env_id) == "state" and self.keywords["control"] != "gates"
+        return {key: value for key, value in self.keywords.items() if simulated or key != "device"}
 
     def settings_of(self, method: Any) -> dict[str, Any]:
-        """The options that SB3's `method` takes, with a learning rate that falls linearly."""
+        """The arguments that SB3's `method` takes, with a learning rate that falls linearly."""
         own = {key: self.options[key] for key in checks.keywords_of(method) if key in self.options}
         rate = own["learning_rate"]
-        return own | {"learning_rate": lambda remaining: rate * max(remaining, 0.02)}
+        own["learning_rate"] = lambda remaining: rate * max(remaining, 0.02)
+        return own | {"device": self.keywords.get("device", "cpu")}
 
     def shape(self, brief: Brief) -> Shape:
-        from qse_agents.policies.network import GLOBAL_ACTIONS, Shape
+        """The form of the network, for the algorithms that share one."""
+        from qse_agents.policies.heads import HEADS, Shape
 
-        control = checks.one_of(
-            f"control for {self.algorithm}", self.keywords["control"], GLOBAL_ACTIONS
-        )
+        control = checks.one_of(f"control for {self.algorithm}", self.keywords["control"], HEADS)
         own = {f.name: self.options[f.name] for f in fields(Shape) if f.name in self.options}
-        return Shape(control, brief.n_angles, brief.width, **own)
+        return Shape(control, brief, **own)
+
+
+def _preset(algorithm: str, *tables: str) -> dict[str, Any]:
+    own = preset(f"train/{algorithm}", *tables)
+    base = own.pop("extends", None)
+    return (preset(f"train/{base}", *tables) if base else {}) | own
+
+
+def task_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a recipe's keywords, those of the task itself."""
+    return {key: keywords[key] for key in keywords if key not in OWN_KEYWORDS + TRAINING_KEYWORDS}
 
 
 def training_command(

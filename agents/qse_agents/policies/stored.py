@@ -11,53 +11,25 @@ import torch
 
 from qse_agents.agent import PolicyAgent
 from qse_agents.policies.checkpoint import CHECKPOINT, read_tensors, write_tensors
-from qse_agents.policies.inference import NetworkPolicy
-from qse_agents.policies.maskable_network import GatePolicy, gate_misfit, gate_network
-from qse_agents.policies.network import Network
-from qse_agents.policies.recipe import Recipe, training_command
+from qse_agents.policies.curve import read_curve
+from qse_agents.policies.folders import RECORD, WEIGHTS
+from qse_agents.policies.players import make_network, playing
+from qse_agents.policies.recipe import TRAINING_KEYWORDS, Recipe, training_command
+from qse_agents.policies.scope import misfit, task_record, unproven
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
-from qse_gym.errors import InputError, OutputExistsError
+from qse_gym.catalog import default_control
+from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
-RECORD, WEIGHTS = "policy.json", "policy.safetensors"
-FORMAT = 1
-_OWN_KEYWORDS = (
-    "control",
-    "runs_per_step",
-    "population",
-    "averaging",
-    "gate_set",
-    "gate_angles",
-    "coupling_map",
-)  # Part of the policy, not of the task.
-_TRAINING_KEYWORDS = ("max_steps", "reward", "count_target")
-
-
-def split_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of a recipe's keywords, those that belong to the policy, and those of the task itself."""
-    own = {key: keywords[key] for key in _OWN_KEYWORDS if key in keywords}
-    return own, {key: keywords[key] for key in keywords if key not in (*own, *_TRAINING_KEYWORDS)}
-
-
-def require_no_policy(folder: Path) -> None:
-    if (folder / RECORD).exists():
-        raise OutputExistsError(f"{folder} already holds a trained policy. Choose another folder.")
-
-
-def another_run(folder: Path, command: str | None) -> OutputExistsError:
-    return OutputExistsError(
-        f"{folder} holds another unfinished run. Choose another folder, or resume it with: "
-        f"{command}"
-    )
+FORMAT = 2
 
 
 def save_policy(folder: Path, network: torch.nn.Module, brief: Brief, record: dict) -> None:
-    task = {"kind": brief.kind, "n_angles": brief.n_angles, "runs": brief.runs}
-    task["n_qubits"] = getattr(brief.model, "n_qubits", None)
+    """Store the weights, and then the record, whose presence marks the run as finished."""
     write_tensors(folder / WEIGHTS, network.state_dict())
     content = {key: value for key, value in record.items() if key != "curve"}
-    write_record(folder / RECORD, "policy", FORMAT, content | {"task": task})
+    write_record(folder / RECORD, "policy", FORMAT, content | {"task": task_record(brief)})
 
 
 class StoredPolicy(PolicyAgent):
@@ -73,16 +45,21 @@ class StoredPolicy(PolicyAgent):
             raise InputError(f"{folder} holds no trained policy: there is no {RECORD} in it.")
         self.record = read_record(self.folder / RECORD, "policy", FORMAT)
         try:
-            self.recipe = Recipe(**self.record["recipe"])
-            self.task = {key: self.record["task"][key] for key in ("kind", "n_angles", "runs")}
-        except (KeyError, TypeError) as error:
+            self.recipe, self.task = Recipe.stored(self.record["recipe"]), self.record["task"]
+            self.kind, self.control = self.task["kind"], self.recipe.keywords["control"]
+        except (KeyError, TypeError, AttributeError, InputError) as error:
             raise InputError(f"{self.folder / RECORD} is damaged: {error!r}.") from error
-        self.env_keywords = split_keywords(self.recipe.keywords)[0]
+        self.env_keywords = self.recipe.own_keywords
+
+    @property
+    def curve(self) -> list[dict[str, float]]:
+        """The rows of curve.csv: the held-out error against the steps, shots and seconds spent."""
+        return read_curve(self.folder)
 
     def task_keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords of the task that it was trained on, with `given` over them."""
         stored = self.recipe.keywords
-        keywords = {key: stored[key] for key in stored if key not in _TRAINING_KEYWORDS} | {**given}
+        keywords = {key: stored[key] for key in stored if key not in TRAINING_KEYWORDS} | {**given}
         for key, value in keywords.items():
             if isinstance(value, str) and value.startswith("<python "):
                 raise InputError(
@@ -91,57 +68,55 @@ class StoredPolicy(PolicyAgent):
                 )
         return keywords
 
-    def misfit(self, brief: Brief, keywords: Mapping[str, Any]) -> str | None:
-        """Why this policy cannot act on the task, if it cannot."""
-        control, task = self.env_keywords["control"], self.task
-        if brief.kind != task["kind"]:
-            return f"it was trained on a {task['kind']} task, and this is a {brief.kind} task"
-        if keywords.get("control", control) != control:
-            return f"it was trained under control={control!r}, not {keywords['control']!r}"
-        if control == "gates" and (reason := gate_misfit(self.record, brief, keywords)):
-            return reason
-        if self.recipe.options["dense"] and brief.n_angles != task["n_angles"]:
-            return (
-                f"it was trained on {task['n_angles']} angles, and this task has {brief.n_angles}"
-            )
-        if (runs := keywords.get("runs_per_step", brief.runs)) != task["runs"]:
-            return f"it was trained with runs_per_step={task['runs']}, not {runs}"
-        return None
-
-    def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
-        if reason := self.misfit(brief, {**self.env_keywords, **keywords}):
-            raise _refusal(self.recipe.algorithm, reason, env_id, keywords)
-        gates = self.env_keywords["control"] == "gates"
-        with torch.random.fork_rng(devices=[]):
-            network: Any = (
-                gate_network(self.recipe, brief) if gates else Network(self.recipe.shape(brief))
-            )
+    def load_into(self, network: torch.nn.Module) -> None:
+        """Give `network` the stored weights."""
         try:
             network.load_state_dict(read_tensors(self.folder / WEIGHTS)[0])
         except RuntimeError as error:
-            raise InputError(f"{self.folder / WEIGHTS} does not match {RECORD}: {error}") from error
-        return PolicyAgent((GatePolicy if gates else NetworkPolicy)(network), **self.env_keywords)
+            detail = " ".join(str(error).split())
+            raise InputError(
+                f"{self.folder / WEIGHTS} does not fit this network: {detail}"
+            ) from None
+
+    def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
+        if reason := misfit(self.recipe, self.task, brief, keywords):
+            raise _refusal(self.recipe.algorithm, reason, env_id, keywords)
+        with torch.random.fork_rng(devices=[]):
+            network = make_network(self.recipe, brief)
+        self.load_into(network)
+        return playing(network, self.recipe, brief)
 
 
 class ShippedPolicy(PolicyAgent):
-    """Whichever of the policies that come with the package, for one algorithm, fits the task."""
+    """Whichever of the policies that come with the package, for one algorithm, suits the task.
+
+    It also refuses a task on which such a policy would run, but is not known to be of any use.
+    """
 
     def __init__(self, algorithm: str, kind: str) -> None:
         everything = map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{algorithm}.*")))
         self.algorithm = algorithm
         control = preset(f"train/{algorithm}", kind).get("keywords", {}).get("control")
         self.env_keywords = {"control": control} if control else {}
-        self.policies = [policy for policy in everything if policy.task["kind"] == kind]
+        self.policies = [policy for policy in everything if policy.kind == kind]
 
     def fitted(self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]) -> PolicyAgent:
-        reasons: list[str] = []
-        control = keywords.get("control", "guided")
-        for policy in sorted(self.policies, key=lambda p: p.env_keywords["control"] != control):
-            if not (reason := policy.misfit(brief, {**policy.env_keywords, **keywords})):
+        control = keywords.get("control", default_control(brief.id))
+
+        def distance(policy: StoredPolicy) -> tuple[Any, ...]:
+            ratio = brief.shots / policy.task.get("shots", brief.shots)
+            foreign = policy.recipe.env_id != brief.id
+            return policy.control != control, policy.control == "angles", foreign, ratio + 1 / ratio
+
+        reasons = []
+        for policy in sorted(self.policies, key=distance):
+            reason = misfit(policy.recipe, policy.task, brief, keywords)
+            if not (reason := reason or unproven(policy.recipe, brief, keywords)):
                 return policy.fitted(env_id, brief, keywords)
-            if not reasons or policy.env_keywords["control"] == control:
-                reasons.append(reason)
-        reason = "; as for another, ".join(reasons) or f"none is shipped for {brief.kind} tasks"
+            reasons.append(reason)
+            if policy.control == "guided" and "control" not in keywords:
+                break  # A policy under "angles" is far worse, and plays only when it is asked for.
+        reason = reasons[0] if reasons else f"none is shipped for {brief.kind} tasks"
         raise _refusal(self.algorithm, reason, env_id, keywords)
 
 

@@ -1,12 +1,13 @@
 """Train a policy into a folder, and resume where an interrupted run stopped."""
 
-import json
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,25 +16,27 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, make_output_format
 
 from qse_agents.policies import checkpoint
-from qse_agents.policies.curve import COLUMNS, save_curve
-from qse_agents.policies.recipe import Recipe, describe, training_command
-from qse_agents.policies.stored import (
-    WEIGHTS,
-    StoredPolicy,
-    another_run,
-    require_no_policy,
-    save_policy,
-)
+from qse_agents.policies.checkpoint import CHECKPOINT
+from qse_agents.policies.curve import COLUMNS, held_out_errors, save_curve
+from qse_agents.policies.folders import claimed, holds_unfinished, resumed
+from qse_agents.policies.players import make_network, playing
+from qse_agents.policies.recipe import Recipe, training_command
+from qse_agents.policies.stored import StoredPolicy, save_policy
 from qse_agents.policies.training_env import TrainingEnv
-from qse_agents.storage import PathLike, require_fresh
+from qse_agents.storage import PathLike
 from qse_agents.threads import one_thread
 from qse_gym import checks
 from qse_gym.errors import InputError
 from qse_gym.sampling.streams import episode_seeds
 
-# By the option "method"; the rest are in actor_critic.
-LEARNERS = {"ES": "es_policy", "MaskablePPO": "maskable"}
-_CURVE_POINTS = 60
+# By the option "method": (recipe, network, envs) -> a learner with SB3's interface.
+_LEARNERS = {
+    "ES": "es_policy:WeightSearch",
+    "MaskablePPO": "maskable:make_learner",
+    "backpropagation": "amortised.learner:Backpropagation",
+}
+_FORM = ("hidden", "memory", "history", "dense", "annealed")  # Options that fix what weights mean.
+_SPENT = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
 _CHECKPOINT_SECONDS = 20
 
 
@@ -46,7 +49,19 @@ class Teacher(Protocol):
 
     def attach(
         self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path
-    ) -> BaseCallback: ...
+    ) -> BaseCallback:
+        """The callback that does it."""
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The arguments of `train` that are no part of a recipe."""
+
+    tensorboard: bool = False
+    progress: Callable[[int], object] | None = None
+    callback: BaseCallback | None = None
+    teacher: Teacher | None = None
+    start: PathLike | None = None
 
 
 def train(
@@ -64,117 +79,125 @@ def train(
     start: PathLike | None = None,
     **keywords: Any,
 ) -> StoredPolicy:
-    """Train `algorithm` on `env_id` with its `keywords`, and store the policy in `out`.
+    """Train a policy, and store it in `out`. After an interruption, the same call resumes.
 
-    `options` replace values of the preset. An interrupted run keeps a checkpoint, from which the
-    same call resumes. `progress` is called with the number of steps just made. `start` is the
-    folder of a like policy whose weights training begins from.
+    Args:
+        algorithm: A policy from `qse list`, such as "ppo" or "amortised".
+        env_id: The task, such as "QSE-GHZ-v0".
+        out: A folder that is new, empty, or holds this run unfinished.
+        steps: Steps of the environment; by default the preset's.
+        seed: Of the first weights and of all training episodes.
+        options: Hyperparameters in place of the preset's.
+        tensorboard: Whether to write TensorBoard logs too.
+        progress: Is called with the number of steps just made.
+        callback: One of SB3's.
+        teacher: A curriculum; see `qse_agents.curricula.train`.
+        start: The folder of a like policy, whose network training begins from.
+        **keywords: Those of the environment. `device="cuda"` also puts the network on a GPU.
     """
     recipe = Recipe.resolve(algorithm, env_id, keywords, steps, seed, options)
-    teaching = list(teacher.flags if teacher else ())
-    flags = ("--steps", str(recipe.steps), "--seed", str(recipe.seed), *teaching)
+    flags = ["--steps", str(recipe.steps), "--seed", str(recipe.seed)]
+    flags += [
+        *(["--start", os.fspath(start)] if start else []),
+        *(teacher.flags if teacher else ()),
+    ]
     command = training_command(algorithm, recipe.env_id, keywords, options, *flags)
-    record = _starting_record(recipe, command, teaching, out := Path(out))
-    # Training draws from a branch of the seed that no evaluation uses.
-    branch = np.random.SeedSequence(recipe.seed, spawn_key=(2, record["steps_done"]))
-    env_seed, torch_seed, numpy_seed = branch.generate_state(3, np.uint64).tolist()
-    with _isolated(torch_seed, numpy_seed):
-        run = _Run(recipe, record, out, progress)
-        run.envs.seed(episode_seeds(env_seed, run.envs.num_envs))
-        if start:
-            run.network.load_state_dict(checkpoint.read_tensors(Path(start, WEIGHTS))[0])
-        lessons = teacher.attach(recipe, run.envs, run.network, out) if teacher else None
-        run.learn(tensorboard, callback, lessons)
+    return follow(
+        recipe, command, Path(out), Extras(tensorboard, progress, callback, teacher, start)
+    )
+
+
+def follow(recipe: Recipe, command: str, out: Path, extras: Extras) -> StoredPolicy:
+    """`train`, for a recipe that is resolved already. `command` is the run's identity."""
+    if extras.tensorboard and not find_spec("tensorboard"):
+        raise InputError("TensorBoard logs need the package tensorboard: pip install tensorboard")
+    _require_device(recipe.keywords.get("device", "cpu"))
+    if extras.start:
+        source = StoredPolicy(extras.start).recipe.options
+        form = {key: source[key] for key in _FORM if key in recipe.options}
+        recipe = replace(recipe, options=recipe.options | form)
+    record = {"recipe": recipe.plain, "command": command, **_SPENT, "curve": []}
+    if not holds_unfinished(out, CHECKPOINT):
+        with _isolated(recipe.seed, 0):  # Bad input is refused before a folder is made.
+            _Run(recipe, record, out, extras)
+    with claimed(out, CHECKPOINT) as unfinished:
+        if unfinished:
+            recipe = resumed(out, before := checkpoint.read(out), recipe, command)
+            record |= {"recipe": recipe.plain} | {key: before[key] for key in _SPENT}
+            record["curve"] = [point for point in before["curve"] if "mean_error" in point]
+        with _isolated(recipe.seed, record["steps_done"]):
+            _Run(recipe, record, out, extras).learn(unfinished)
     return StoredPolicy(out)
 
 
-def _starting_record(
-    recipe: Recipe, command: str, teaching: list[str], out: Path
-) -> dict[str, Any]:
-    """The record of the checkpoint in `out`, or that of a new run."""
-    wanted = json.loads(json.dumps(vars(recipe), default=describe))
-    require_no_policy(out)
-    if not (out / checkpoint.CHECKPOINT).exists():
-        spent = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
-        return {"recipe": wanted, "command": command, "teacher": teaching, **spent, "curve": []}
-    record = checkpoint.read(out)
-    if record["recipe"] | {"steps": recipe.steps} != wanted or (
-        record.get("teacher", []) != teaching
-    ):
-        raise another_run(out, record["command"])
-    own = ("steps_done", "shots", "seconds", "env_seconds", "curve")
-    given = {"recipe": wanted, "command": command, "teacher": teaching}
-    return given | {key: record[key] for key in own}
+def _require_device(name: Any) -> None:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', got {name!r}.") from None
+    checks.one_of("device", device.type, ["cpu", "cuda"])
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(f"device={name!r} needs a GPU, and Torch finds {count}.")
 
 
 @contextmanager
-def _isolated(torch_seed: int, numpy_seed: int) -> Iterator[None]:
+def _isolated(seed: int, steps_done: int) -> Iterator[None]:
     """Seed the global generators that SB3 draws from, on one thread; then put all back."""
-    legacy = np.random.mtrand.get_bit_generator()
-    with one_thread(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(torch_seed)
-        np.random.mtrand.set_bit_generator(np.random.PCG64(numpy_seed))
+    # Training draws from a branch of the seed that no evaluation uses.
+    branch = np.random.SeedSequence(seed, spawn_key=(2, steps_done))
+    legacy = np.random.get_bit_generator()
+    with one_thread(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(int(branch.generate_state(1, np.uint64)[0]))
+        np.random.set_bit_generator(np.random.PCG64(branch))
         try:
             yield
         finally:
-            np.random.mtrand.set_bit_generator(legacy)
+            np.random.set_bit_generator(legacy)
 
 
 class _Run(BaseCallback):
     """A learner with its bookkeeping: progress, the learning curve and checkpoints."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        record: dict[str, Any],
-        out: Path,
-        progress: Callable[[int], object] | None,
-    ) -> None:
+    def __init__(self, recipe: Recipe, record: dict[str, Any], out: Path, extras: Extras) -> None:
         super().__init__()
-        self.recipe, self.before, self.out, self.progress = recipe, record, out, progress
-        options = recipe.options
-        self.envs = TrainingEnv(
-            recipe.env_id, options["n_envs"], options["check_runs"], **recipe.keywords
-        )
-        frames = self.envs.num_envs * options.get("n_steps", 1) * options["history"]
-        checks.require_memory(16 * frames * self.envs.core.observation.shape[1], "The rollout")
-        module = import_module(f"{__package__}.{LEARNERS.get(options['method'], 'actor_critic')}")
-        self.learner, self.network = module.make_model(recipe, self.envs.brief, self.envs)
-        self.curve = list(record["curve"])
+        self.recipe, self.before, self.out, self.extras = recipe, record, out, extras
+        self.envs, options = TrainingEnv(recipe), recipe.options
+        self.envs.seed(episode_seeds(2**62 + int(torch.randint(2**62, ())), self.envs.num_envs))
+        core = self.envs.cores[0]
+        frames = self.envs.num_envs * options.get("n_steps", 1) * options.get("history", 1)
+        checks.require_memory(16 * frames * core.observation.shape[1], "The rollout")
+        self.brief, self.network = core.brief, make_network(recipe, core.brief)
+        if extras.start:
+            StoredPolicy(extras.start).load_into(self.network)
+        path = _LEARNERS.get(options["method"], "actor_critic:make_learner")
+        self.learner = resolve_name(f"{__package__}.{path}")(recipe, self.network, self.envs)
+        lessons = extras.teacher and extras.teacher.attach(recipe, self.envs, self.network, out)
+        self.callbacks = [self, *filter(None, [extras.callback, lessons])]
+        self.curve, self._shown = list(record["curve"]), 0
         self._started = self._saved = time.process_time()
 
-    def learn(self, tensorboard: bool, *others: BaseCallback | None) -> None:
+    def learn(self, unfinished: bool) -> None:
         learner, out = self.learner, self.out
-        if tensorboard and not find_spec("tensorboard"):
-            raise InputError(
-                "TensorBoard logs need the package tensorboard: pip install tensorboard"
-            )
-        if (out / checkpoint.CHECKPOINT).exists():
+        if unfinished:
             checkpoint.restore(out, self.network, learner.policy.optimizer)
-        else:
-            require_fresh(out)
-            out.mkdir(parents=True, exist_ok=True)
         learner.num_timesteps = done = self.before["steps_done"]
         self._checkpoint()
-        formats = (
-            [make_output_format("tensorboard", str(out / "tensorboard"))] if tensorboard else []
-        )
-        learner.set_logger(Logger(None, formats))
-        if self.progress:
-            self.progress(done)
+        formats = ["tensorboard"] if self.extras.tensorboard else []
+        learner.set_logger(Logger(None, [make_output_format(f, str(out / f)) for f in formats]))
         try:
-            callbacks = [self, *filter(None, others)]
-            learner.learn(self.recipe.steps - done, callbacks, reset_num_timesteps=False)
+            self._show_progress()
+            learner.learn(self.recipe.steps - done, self.callbacks, reset_num_timesteps=False)
+            self._add_point()
         except KeyboardInterrupt:
             self._checkpoint()
             raise
         finally:
             learner.logger.close()
-        self._add_point()
+        self._checkpoint()  # So that a failure below, such as a full disk, loses no training.
         title = f"{self.recipe.algorithm} on {self.recipe.env_id}"
-        save_curve(self.curve, self.envs.core.task.metric, title, out)
-        save_policy(out, self.network, self.envs.brief, self._record())
-        (out / checkpoint.CHECKPOINT).unlink()
+        save_curve(self.curve, self.envs.cores[0].task.metric, title, out)
+        save_policy(out, self.network, self.brief, self._record())
+        (out / CHECKPOINT).unlink()
 
     def _record(self) -> dict[str, Any]:
         return self.before | {
@@ -182,32 +205,37 @@ class _Run(BaseCallback):
             "shots": self.before["shots"] + self.envs.shots,
             "seconds": self.before["seconds"] + time.process_time() - self._started,
             "env_seconds": self.before["env_seconds"] + self.envs.seconds,
+            "curve": self.curve,
         }
 
     def _checkpoint(self) -> None:
-        record = self._record() | {"curve": self.curve}
-        checkpoint.save(self.out, self.network, self.learner.policy.optimizer, record)
+        checkpoint.save(self.out, self.network, self.learner.policy.optimizer, self._record())
         self._saved = time.process_time()
 
+    def _show_progress(self) -> None:
+        made, self._shown = self.learner.num_timesteps - self._shown, self.learner.num_timesteps
+        if self.extras.progress:
+            self.extras.progress(made)
+
     def _add_point(self) -> None:
-        envs, record = self.envs, self._record()
-        if envs.final_errors:
-            spent = record["steps_done"], record["shots"], round(record["seconds"], 2)
-            scores = (
-                len(envs.final_errors),
-                float(np.mean(envs.returns)),
-                float(np.median(envs.final_errors)),
-            )
-            self.curve.append(dict(zip(COLUMNS, spent + scores, strict=True)))
-            self.learner.logger.record("rollout/median_error", scores[-1])
-            envs.final_errors, envs.returns = [], []
+        record = self._record()
+        if self.curve and self.curve[-1]["steps"] == record["steps_done"]:
+            return
+        errors = held_out_errors(self.recipe, playing(self.network, self.recipe, self.brief))
+        spent = record["steps_done"], record["shots"], round(record["seconds"], 2)
+        point = dict(zip(COLUMNS, (*spent, float(errors.mean()), np.median(errors)), strict=True))
+        self.curve.append(point)
+        for key in ("mean_error", "median_error"):
+            self.learner.logger.record(f"eval/{key}", point[key])
+
+    def _on_rollout_start(self) -> None:
+        # The points lie closer at first, where the error falls fastest.
+        due = (len(self.curve) / self.recipe.options["curve_points"]) ** 2 * self.recipe.steps
+        if self.learner.num_timesteps >= due:
+            self._add_point()
 
     def _on_step(self) -> bool:
-        if self.progress:
-            self.progress(self.envs.num_envs)
-        last = self.curve[-1]["steps"] if self.curve else 0
-        if self.num_timesteps - last >= self.recipe.steps / _CURVE_POINTS:
-            self._add_point()
+        self._show_progress()
         if time.process_time() - self._saved > _CHECKPOINT_SECONDS:
             self._checkpoint()
         return True

@@ -1,66 +1,98 @@
-"""The vector environment as training sees it: it counts shots and time, and may check estimates."""
+"""The vector environment of training: a batch for each condition, with a count of shots and time.
+
+The rewards are the environment's own.
+"""
 
 import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from qse_gym import checks
-from qse_gym.devices.readings import Meter
-from qse_gym.physics.counts import ENDLESS
+from qse_agents.policies.recipe import Recipe
+from qse_gym.envs.core import Episodes
+from qse_gym.errors import InputError
 from qse_gym.sb3 import QSEVecEnv
 
 
-class TrainingEnv(QSEVecEnv):
-    """With `check_runs`, the reward comes from that many further runs at the estimate itself.
+def conditions_of(recipe: Recipe) -> list[dict[str, Any]]:
+    """The keywords of each condition. A keyword that the recipe sets is the same in all."""
+    keywords = recipe.env_keywords
+    listed: Sequence[Mapping[str, Any]] = recipe.options.get("conditions", ())
+    if "backend" in keywords:  # A device brings its own noise, and its shots are not free.
+        return [keywords]
+    own = [{key: each[key] for key in each if key not in keywords} for each in listed]
+    return [each | keywords for each in own] if any(own) else [keywords]
 
-    The environment's reward reads the counts at the probe, so it also pays a policy for probing
-    close by, which wastes shots. The check's reward is the fall in log(measured loss × shots used).
-    No policy sees it while acting, and its shots count among the training shots.
-    """
 
-    def __init__(self, env_id: str, n_envs: int, check_runs: int, **keywords: Any) -> None:
-        super().__init__(env_id, n_envs, step_info=False, **keywords)
-        self.check_runs = checks.whole("check_runs", check_runs, 0, 10**4)
-        self.seconds = 0.0
-        self.final_errors: list[float] = []  # Of finished episodes, for the learning curve only.
-        self.returns: list[float] = []
-        self._shots = 0
-        self._checker = Meter(self.num_envs, ENDLESS)
-        self._potential = np.zeros(self.num_envs)
-        if self.check_runs:
-            self.core.reward = self._checked_reward
+class TrainingEnv(VecEnv):
+    """Shares the recipe's `n_envs` environments evenly among its conditions."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        size = recipe.options["n_envs"]
+        conditions = conditions_of(recipe)[:size]
+        self._rows = np.array_split(np.arange(size), len(conditions))
+        self.parts = [
+            QSEVecEnv(recipe.env_id, len(rows), step_info=False, **keywords)
+            for rows, keywords in zip(self._rows, conditions, strict=True)
+        ]
+        first = self.parts[0]
+        if any(part.observation_space != first.observation_space for part in self.parts):
+            raise InputError("All conditions must have the same number of angles.")
+        super().__init__(size, first.observation_space, first.action_space)
+        self.seconds, self._shots = 0.0, 0
+
+    @property
+    def cores(self) -> list[Episodes]:
+        """The episodes of each condition."""
+        return [part.core for part in self.parts]
 
     @property
     def shots(self) -> int:
-        """All shots so far, those of the checks included."""
-        return self._shots + int(self.core.meter.used.sum()) + int(self._checker.used.sum())
+        """All shots that were charged so far."""
+        return self._shots + sum(int(core.meter.used.sum()) for core in self.cores)
+
+    def charge(self, shots: int, seconds: float) -> None:
+        """Count what a learner has spent on the task without stepping it."""
+        self._shots, self.seconds = self._shots + shots, self.seconds + seconds
+
+    def seed(self, seed: Any = None) -> Sequence[int | None]:
+        """Seed the next `reset`, from a list with a seed for each environment."""
+        for part, rows in zip(self.parts, self._rows, strict=True):
+            part.seed([seed[row] for row in rows])
+        return seed
+
+    def reset(self) -> np.ndarray:
+        self._shots = self.shots
+        return np.concatenate([part.reset() for part in self.parts])
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        start = time.process_time()
-        observations, rewards, done, infos = super().step_wait()
-        for row in np.flatnonzero(done):
-            self.final_errors.append(infos[row][self.core.task.metric])
-            self.returns.append(infos[row]["episode"]["r"])
+        start, parts = time.process_time(), zip(self.parts, self._rows, strict=True)
+        *arrays, lists = zip(*(part.step(self._actions[rows]) for part, rows in parts), strict=True)
+        observations, rewards, done = map(np.concatenate, arrays)
+        infos = [info for some in lists for info in some]
+        self._shots += sum(int(infos[row]["shots_used"]) for row in np.flatnonzero(done))
         self.seconds += time.process_time() - start
         return observations, rewards, done, infos
 
-    def _restart(self, rows: np.ndarray) -> None:
-        self._shots += int(self.core.meter.used[rows].sum())
-        super()._restart(rows)
-        if self.check_runs:
-            self._checker.streams[rows] = ~self.core.meter.streams[rows]  # A stream of its own.
-            self._potential[rows] = self._check(rows)
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [value for part in self.parts for value in part.get_attr(attr_name)]
 
-    def _check(self, rows: np.ndarray) -> np.ndarray:
-        core, runs = self.core, self.check_runs
-        estimates = core.control.estimate[rows, None]
-        longest = runs * core.brief.shots
-        score = core.task.measure(rows, estimates, runs, longest, self._checker).score[:, 0]
-        # Learning takes about d² shots to begin; until then, spending them is not held against it.
-        return np.log1p(score) - np.log(core.meter.used[rows] + 4 * core.brief.n_angles**2)
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        for part in self.parts:
+            part.set_attr(attr_name, value)
 
-    def _checked_reward(self, readings: Any, changes: np.ndarray) -> np.ndarray:
-        before, self._potential = self._potential, self._check(self.core.rows)
-        return self._potential - before
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list:
+        return [one for part in self.parts for one in part.env_method(method_name, *args, **kwargs)]
+
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
+        return [one for part in self.parts for one in part.env_is_wrapped(wrapper_class)]
+
+    def close(self) -> None:
+        for part in self.parts:
+            part.close()

@@ -28,7 +28,6 @@ from qse_agents.trials import prepare
 from qse_agents.validation import validated
 from qse_agents.zoo import make_agent
 from qse_gym import checks
-from qse_gym.envs.core import Episodes
 from qse_gym.envs.experiment import task_class, task_kind
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
@@ -208,23 +207,17 @@ def _trainings(
 ) -> tuple[Brief, dict[int, Job]]:
     """The brief of the task that the policy is scored on, and its training for each seed."""
     from qse_agents.policies.recipe import Recipe
+    from qse_agents.policies.scope import fitting_brief
 
     own = dict(spec.train or {})
     steps, elsewhere = own.pop("steps", None), own.pop("id", None)
     with at("train"):
         keywords, files = _pinned((_condition(given) if elsewhere else given) | own)
         recipe = Recipe.resolve(spec.name, elsewhere or env_id, keywords, steps, 0, spec.options)
-        home = Episodes(recipe.env_id, 1, **recipe.keywords).brief
-        shape = recipe.shape(home)
     if "max_steps" in given:
         raise InputError("max_steps belongs in train: an evaluation spends all the shots.")
-    full: dict[str, Any] = given | {"control": shape.control}
-    brief = Episodes(env_id, 1, **full).brief
-    if brief.kind != home.kind or (shape.dense and brief.n_angles != home.n_angles):
-        raise InputError(f"train: a policy from that {recipe.env_id} does not fit this task.")
-    for key, value in (("control", shape.control), ("runs_per_step", home.runs)):
-        if given.get(key, value) != value:
-            raise InputError(f"{key} is {given[key]!r} here, and {value!r} in train.")
+    with at("train"):
+        brief = fitting_brief(recipe, env_id, given)
     label = f"{spec.title} on {describe(recipe.env_id, keywords)}"
     return brief, {
         seed: _job("train", vars(recipe) | {"seed": seed}, f"{label}, seed {seed}", files=files)

@@ -1,0 +1,1 @@
+"""`amortised`: recurrent policies trained through a differentiable form of the task."""

@@ -1,0 +1,161 @@
+"""A batch of estimates that a filter can turn along its directions, and their angles.
+
+The estimate of a state is a circuit U, and a move by x along the generator G makes it exp(-ixG)·U.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from qse_agents.policies.amortised.filter import RADIUS
+from qse_agents.policies.amortised.schedule import Stage
+from qse_gym.errors import InputError
+from qse_gym.tasks.base import Brief
+
+MAX_QUBITS = 5  # Training holds the generators as dense matrices.
+_PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+class Frame(ABC):
+    """The directions of one task. Its methods take and give `estimates` of their own form."""
+
+    directions: int
+
+    @abstractmethod
+    def begin(self, size: int) -> np.ndarray:
+        """The estimates before any shot."""
+
+    @abstractmethod
+    def turned(self, estimates: np.ndarray, direction: int, moves: Any) -> np.ndarray:
+        """`estimates` after `moves`: one for all, or [B]."""
+
+    @abstractmethod
+    def angles(self, estimates: np.ndarray) -> np.ndarray:
+        """[B, d] radians."""
+
+    def probes(self, estimates: np.ndarray, stage: Stage, side: int) -> np.ndarray:
+        """[B, d] angles of a probe."""
+        return self.angles(self.turned(estimates, stage.direction, side * RADIUS))
+
+
+class PhaseFrame(Frame):
+    """An estimate is half the phase, as a qubit's is half its angle on the Bloch sphere."""
+
+    directions = 1
+
+    def begin(self, size: int) -> np.ndarray:
+        return np.zeros(size)
+
+    def turned(self, estimates: np.ndarray, direction: int, moves: Any) -> np.ndarray:
+        return estimates + moves
+
+    def angles(self, estimates: np.ndarray) -> np.ndarray:
+        return 2 * estimates[:, None]
+
+    def probes(self, estimates: np.ndarray, stage: Stage, side: int) -> np.ndarray:
+        return self.angles(stage.passes * estimates + side * RADIUS)
+
+
+class StateFrame(Frame):
+    """Its `generators[k, 2^n, 2^n]` act after the whole circuit, which begins as `first`."""
+
+    generators: np.ndarray
+
+    def __init__(self, model: Any) -> None:
+        self.n_qubits, basis = model.n_qubits, np.eye(2**model.n_qubits, dtype=complex)
+        self.first = model.simulator.apply(
+            basis, np.zeros((len(basis), model.simulator.n_angles))
+        ).T
+
+
+class LocalFrame(StateFrame):
+    """The `local` ansatz: an estimate is a 2×2 rotation of each qubit.
+
+    Of X, Y and Z on each qubit, it keeps those that turn the nominal state in a new way.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        n = self.n_qubits
+        paulis = [
+            np.kron(np.kron(np.eye(2 ** (n - 1 - qubit)), pauli), np.eye(2**qubit))
+            for qubit in range(n)
+            for pauli in _PAULIS
+        ]
+        self.all_turns = turns = self.first @ np.array(paulis) @ self.first.conj().T
+        tangents = np.concatenate([turns[:, 1:, 0].real, turns[:, 1:, 0].imag], 1)
+        ranks = [np.linalg.matrix_rank(tangents[: i + 1], 1e-6) for i in range(len(turns))]
+        self._kept = np.flatnonzero(np.diff(ranks, prepend=0))
+        self.generators, self.directions = turns[self._kept], len(self._kept)
+
+    def begin(self, size: int) -> np.ndarray:
+        return np.tile(np.eye(2, dtype=complex), (size, self.n_qubits, 1, 1))
+
+    def turned(self, estimates: np.ndarray, direction: int, moves: Any) -> np.ndarray:
+        (qubit, axis), after = divmod(self._kept[direction], 3), estimates.copy()
+        after[:, qubit] = _turned(estimates[:, qubit], _PAULIS[axis], moves)
+        return after
+
+    def angles(self, estimates: np.ndarray) -> np.ndarray:
+        return _euler_angles(estimates).reshape(len(estimates), -1)
+
+
+class FullFrame(StateFrame):
+    """Any state of one or two qubits: an estimate is a unitary, which mixes |0> with each |j>."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        size = len(self.first)
+        upper = np.zeros((size - 1, 2, size, size), complex)
+        upper[np.arange(size - 1), :, 0, np.arange(1, size)] = 1, 1j
+        self.generators = (upper + upper.conj().swapaxes(-1, -2)).reshape(-1, size, size)
+        self.directions = len(self.generators)
+
+    def begin(self, size: int) -> np.ndarray:
+        return np.tile(self.first, (size, 1, 1))
+
+    def turned(self, estimates: np.ndarray, direction: int, moves: Any) -> np.ndarray:
+        return _turned(estimates, self.generators[direction], moves)
+
+    def angles(self, estimates: np.ndarray) -> np.ndarray:
+        if self.n_qubits == 1:
+            return _euler_angles(estimates)
+        # Rotations give the state's Schmidt form, CX frees one qubit, and RY clears the other.
+        second, weights, first = np.linalg.svd(estimates[:, 0].conj().reshape(-1, 2, 2))
+        last = np.zeros((len(estimates), 6))
+        last[:, 1] = -2 * np.arctan2(weights[:, 1], weights[:, 0])
+        return np.hstack([_euler_angles(first.conj()), _euler_angles(second.conj().mT), last])
+
+
+def frame_of(brief: Brief) -> Frame:
+    """The frame of a state task or of the Heisenberg task."""
+    model = brief.model
+    if brief.passes:
+        if model.dephasing > 0.5:
+            raise InputError("amortised needs a dephasing of at most 0.5.")
+        return PhaseFrame()
+    if model.ansatz == "local" and model.n_qubits <= MAX_QUBITS:
+        return LocalFrame(model)
+    if model.ansatz == "hea" and (model.n_qubits, brief.n_angles) in ((1, 3), (2, 12)):
+        return FullFrame(model)
+    raise InputError(
+        f"amortised needs ansatz='local' on up to {MAX_QUBITS} qubits, or ansatz='hea' at its "
+        "default depth on 1 or 2."
+    )
+
+
+def _turned(unitaries: np.ndarray, generator: np.ndarray, moves: Any) -> np.ndarray:
+    """exp(-ixG)·U, for a G whose cube is G."""
+    x, once = np.reshape(moves, (-1, 1, 1)), np.einsum("ij,bjk->bik", generator, unitaries)
+    twice = np.einsum("ij,bjk->bik", generator, once)
+    return unitaries - 1j * np.sin(x) * once + (np.cos(x) - 1) * twice
+
+
+def _euler_angles(unitaries: np.ndarray) -> np.ndarray:
+    """[..., 3] angles of RX, then RY, then RZ that make `unitaries[..., 2, 2]`, up to a phase."""
+    (a, b), (c, d) = np.moveaxis(unitaries, (-2, -1), (0, 1))
+    phase = np.sqrt(a * d - b * c)
+    plus, minus = (a / phase).conj() + c / phase, (a / phase).conj() - c / phase
+    y = 2 * np.arctan2(abs(plus), abs(minus)) - np.pi / 2
+    return np.stack([np.angle(minus) - np.angle(plus), y, np.angle(minus) + np.angle(plus)], -1)

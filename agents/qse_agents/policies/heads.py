@@ -1,0 +1,231 @@
+"""One head for each control: what the network reads of an observation, and how it acts.
+
+A head's context does not depend on the number of angles. An angle's action is the sum of its
+entries in the observation, each times a gain that all angles share.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from qse_gym.envs.controls import direct
+from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY
+from qse_gym.envs.controls.es import RADII
+from qse_gym.tasks.base import Brief
+
+_LOG_UNIT = 5  # The controls divide their logarithms by this.
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The form of a network. The fields with defaults are options of training."""
+
+    control: str
+    brief: Brief
+    hidden: int = 32
+    memory: str = "none"  # "none", "lstm" or "attention"
+    history: int = 1  # How many observations attention sees.
+    dense: bool = False
+    annealed: bool = False
+    critic: bool = True
+    log_std: float = -1.0  # Of the exploration noise, before training.
+
+
+class Outputs(NamedTuple):
+    """What the network emits for B observations."""
+
+    gains: Tensor  # [B, 3]
+    spread: Tensor  # [B, 1]
+    others: Tensor  # [B, n_global] for the actions that belong to no angle
+    attended: Tensor | float  # [B, d] moves from attention, or 0
+    own: Tensor | float  # [B, n_own] from a dense network, or 0
+    log_std: Tensor  # [n_actions]
+
+
+class Summary(NamedTuple):
+    """The end of an observation under "guided", "angles" and "es". Each field is [..., 1]."""
+
+    level: Tensor  # The running mean of log(1 + count), over _LOG_UNIT.
+    surprise: Tensor
+    share_used: Tensor
+    shots: Tensor  # log(1 + shots used / d²), over _LOG_UNIT.
+    first: Tensor  # The last two are the control's own.
+    second: Tensor
+
+    @classmethod
+    def of(cls, frames: Tensor) -> "Summary":
+        """That of `frames[..., frame]`."""
+        return cls(*frames[..., -SUMMARY:].split(1, -1))
+
+    @property
+    def lead(self) -> Tensor:
+        """log(count × d² / shots). It stays near 1 while the error falls as fast as it can."""
+        return _LOG_UNIT * (self.level - self.shots)
+
+
+class Head(ABC):
+    """Reads `frame` numbers, and emits an action for each of `per_angle` angles and `n_global`."""
+
+    n_context = 7
+    n_global = 0
+    explores = False  # Whether its own noise is its only probe, and so must stay on in play.
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.per_angle = shape, shape.brief.n_angles
+
+    @property
+    def frame(self) -> int:
+        """The length of an observation."""
+        return PER_ANGLE * self.per_angle + SUMMARY
+
+    @property
+    def n_own(self) -> int:
+        """The further outputs of a dense network."""
+        return self.per_angle
+
+    @property
+    def n_dense(self) -> int:
+        """The further inputs of a dense network."""
+        return self.frame
+
+    def dense(self, frames: Tensor) -> Tensor:
+        """[B, n_dense] inputs that tell the angles apart."""
+        return frames
+
+    def blocks(self, frames: Tensor, count: int = PER_ANGLE) -> tuple[Tensor, ...]:
+        """The observation's first `count` blocks, each [..., d]."""
+        return frames[..., : count * self.per_angle].split(self.per_angle, -1)
+
+    def context(self, frames: Tensor) -> Tensor:
+        """[..., n_context] features that mean the same at any size, accuracy and budget."""
+        summary = Summary.of(frames)
+        # An annealed head sees no lead below those of training: its gain falls by itself there.
+        lead = (summary.lead / 2 + 1).clamp(-1 if self.shape.annealed else -3, 3)
+        loss = torch.exp(-_LOG_UNIT * summary.level)
+        own = summary.surprise, summary.first, summary.second, *self._pooled(frames, summary)
+        return torch.cat([lead, loss, *own], -1)
+
+    def _pooled(self, frames: Tensor, summary: Summary) -> tuple[Tensor, Tensor]:
+        return torch.exp(-_LOG_UNIT * summary.shots), summary.surprise.abs()
+
+    def _log_annealing(self, summary: Summary, onset: float) -> Tensor | float:
+        """The log of a factor that falls as 1/shots once the lead is below `onset`.
+
+        Noise caps the counts. Steps that shrink only as the counts rise would then never shrink.
+        """
+        return -torch.nn.functional.softplus(onset - summary.lead) if self.shape.annealed else 0.0
+
+    @abstractmethod
+    def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The action's mean [B, n_actions], and its log standard deviation."""
+
+
+class GuidedHead(Head):
+    """Moves along the last slope and its running mean; sets the step size and the radius."""
+
+    n_global = 2
+
+    def _pooled(self, frames: Tensor, summary: Summary) -> tuple[Tensor, Tensor]:
+        slope, smooth = self.blocks(frames, 2)
+        return 5 * smooth.square().mean(-1, keepdim=True), (slope * smooth).mean(-1, keepdim=True)
+
+    def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
+        slope, smooth = self.blocks(frames, 2)
+        moves = out.attended + out.own + out.gains[:, :1] * slope + out.gains[:, 1:2] * smooth
+        mean = torch.cat([moves, out.others], -1)
+        if not self.shape.annealed:
+            return mean, out.log_std
+        is_move = torch.arange(mean.shape[1], device=mean.device) < self.per_angle
+        log_factor = is_move * self._log_annealing(Summary.of(frames), onset=-1.0)
+        return mean * log_factor.exp(), out.log_std + log_factor
+
+
+class AnglesHead(Head):
+    """Samples around the anchor, in units that shrink with the measured loss."""
+
+    explores = True
+
+    def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
+        slope, anchor, probe = self.blocks(frames)
+        widest = math.log(self.shape.brief.width / math.pi / math.sqrt(self.per_angle))
+        log_unit = widest - _LOG_UNIT * Summary.of(frames).level / 2
+        moves = log_unit.exp() * (out.attended + out.own + out.gains[:, :1] * slope)
+        moves = moves + out.gains[:, 2:] * (probe - anchor)
+        return anchor + moves, out.log_std + out.spread + log_unit
+
+
+class ESHead(Head):
+    """Emits the radius relative to the root of the measured loss, and the learning rate."""
+
+    n_global = 2
+    _PER_LOG = 2 / math.log(RADII[1] / RADII[0])  # The action that multiplies the radius by e.
+    _UNIT = 0.3  # Of an output, so that an untrained network starts near the usual rule.
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.per_angle = 0
+
+    def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
+        radius, rate = (self._UNIT * out.others).split(1, -1)
+        log_radius = radius - self._UNIT - _LOG_UNIT * Summary.of(frames).level / 2
+        units = frames.new_tensor([self._UNIT * self._PER_LOG, self._UNIT])
+        return torch.cat([1 + self._PER_LOG * log_radius, rate], -1), out.log_std + units.log()
+
+
+class DirectHead(Head):
+    """Moves along the last probe's direction, and mixes the next one from it and fresh signs.
+
+    Untrained, it probes at random and never moves.
+    """
+
+    n_context = 9
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.n_global = 2 + shape.brief.passes
+
+    @property
+    def frame(self) -> int:
+        return direct.COUNTS * self.per_angle + self.shape.brief.n_counts + SUMMARY
+
+    @property
+    def n_own(self) -> int:
+        return 2 * self.per_angle
+
+    @property
+    def n_dense(self) -> int:
+        return 3 * self.per_angle + self.shape.brief.n_counts
+
+    def dense(self, frames: Tensor) -> Tensor:
+        brief, blocks = self.shape.brief, self.blocks(frames, direct.COUNTS)
+        moved = 2 * (math.pi * blocks[direct.ESTIMATE] - frames.new_tensor(brief.start.tolist()))
+        roots = frames[..., direct.COUNTS * self.per_angle : -SUMMARY].sqrt()
+        counts = brief.n_counts * roots - brief.n_counts / 2
+        own = blocks[direct.SLOPE], blocks[direct.DIRECTION], moved / brief.width, counts
+        return torch.cat(own, -1)
+
+    def context(self, frames: Tensor) -> Tensor:
+        surprise, mean, radius, used, effort, last = frames[..., -SUMMARY:].split(1, -1)
+        successes = frames[..., direct.COUNTS * self.per_angle, None]
+        clock = 2 * used - 1, torch.exp(-10 * used), effort, last
+        return torch.cat([surprise, surprise.abs(), 4 * mean - 2, successes, radius, *clock], -1)
+
+    def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
+        d, blocks = self.per_angle, self.blocks(frames, direct.COUNTS)
+        along, across, again = out.gains.split(1, -1)
+        moves = out.attended + along * blocks[direct.SLOPE] + across * blocks[direct.DIRECTION]
+        directions = (0.5 + out.spread) * blocks[direct.SIGNS] + again * blocks[direct.DIRECTION]
+        mean = torch.cat([torch.cat([moves, directions], -1) + out.own, out.others], -1)
+        return mean, torch.cat([out.log_std[:d], out.log_std])
+
+
+HEADS: dict[str, type[Head]] = {
+    "guided": GuidedHead,
+    "angles": AnglesHead,
+    "es": ESHead,
+    "direct": DirectHead,
+}

@@ -1,0 +1,122 @@
+"""Which tasks a policy can act on, and which of those a shipped policy is known to solve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from qse_agents.policies.amortised.frames import frame_of
+from qse_agents.policies.maskable_network import gate_misfit
+from qse_agents.policies.players import make_network
+from qse_agents.policies.recipe import Recipe
+from qse_gym.envs.core import Episodes
+from qse_gym.envs.experiment import task_class
+from qse_gym.errors import InputError
+from qse_gym.tasks.base import Brief
+
+# A model-free search of d angles first improves on an infidelity e after about this × d² / e shots.
+_ONSET = 0.35
+
+
+def task_record(brief: Brief) -> dict[str, Any]:
+    """What a stored policy keeps of the task that it was trained on."""
+    return {
+        "kind": brief.kind,
+        "n_angles": brief.n_angles,
+        "runs": brief.runs,
+        "shots": brief.shots,
+        "n_counts": brief.n_counts,
+        "n_qubits": getattr(brief.model, "n_qubits", None),
+        "measurement": getattr(brief.model, "measurement", None),
+    }
+
+
+def misfit(
+    recipe: Recipe, task: Mapping[str, Any], brief: Brief, keywords: Mapping[str, Any]
+) -> str | None:
+    """Why a policy that `recipe` trained on `task` cannot act on `brief`, if it cannot."""
+    if brief.kind != task["kind"]:
+        return f"it was trained on a {task['kind']} task, and this is a {brief.kind} task"
+    keywords, now = {**recipe.own_keywords, **keywords}, task_record(brief)
+    for key, usual in {"control": None, "absolute": False, "shots_per_step": None}.items():
+        if (wanted := keywords.get(key, usual)) != (own := recipe.keywords.get(key, usual)):
+            return f"it was trained under {key}={own!r}, not {wanted!r}"
+    if keywords["control"] == "gates" and (reason := gate_misfit(recipe, task, brief, keywords)):
+        return reason
+    sized = recipe.options.get("dense") or recipe.options["method"] == "backpropagation"
+    if sized and brief.n_angles != task["n_angles"]:
+        return f"it was trained on {task['n_angles']} angles, and this task has {brief.n_angles}"
+    reads_counts = (
+        sized
+        and keywords["control"] == "direct"
+        and (brief.kind != "state" or recipe.options.get("dense"))
+    )
+    if reads_counts and any(now[key] != task[key] for key in ("n_counts", "measurement")):
+        return "it was trained on counts of another form"
+    if (runs := keywords.get("runs_per_step", brief.runs)) != task["runs"]:
+        return f"it was trained with runs_per_step={task['runs']}, not {runs}"
+    return None
+
+
+def fitting_brief(recipe: Recipe, env_id: str, keywords: Mapping[str, Any]) -> Brief:
+    """The brief on which a policy from `recipe` would play. Refuses a task that does not fit."""
+    home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
+    with torch.random.fork_rng(devices=[]):
+        make_network(recipe, home)  # It refuses a control or an ansatz that it cannot serve.
+    brief = Episodes(env_id, 1, **{**recipe.own_keywords, **keywords}).brief
+    if reason := misfit(recipe, task_record(home), brief, keywords):
+        raise InputError(f"A policy from that {recipe.env_id} does not fit this task: {reason}.")
+    return brief
+
+
+def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str | None:
+    """Why a shipped policy that can act on `brief` may yet do worse than not measuring."""
+    model, control = brief.model, recipe.keywords["control"]
+    if control in ("gates", "direct"):
+        home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
+        return (_other_family if control == "gates" else _other_prior)(recipe, home, brief)
+    if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
+        unmeasured = 1 - np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)
+        if (
+            "target_sampler" not in keywords
+            and brief.shots * unmeasured < _ONSET * brief.n_angles**2
+        ):
+            return f"{brief.shots:,} shots are too few for it to improve on a start this close"
+    return None
+
+
+def _other_family(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
+    spread, widest = brief.model.spread, home.model.spread
+    same = brief.id is None or task_class(brief.id) is task_class(recipe.env_id)
+    if not same or isinstance(spread, str) or (spread or 0) > widest:
+        return f"it knows only the states of {recipe.env_id}, with a spread of up to {widest}"
+    return None
+
+
+def _other_prior(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
+    """These policies have learned what their own task hides."""
+    then, now = _prior(home), _prior(brief)
+    if other := [key for key in then if not np.array_equal(then[key], now[key])]:
+        return f"it was trained on {recipe.env_id}, which has another {other[0]}"
+    if recipe.options["method"] != "backpropagation":
+        budgets = (getattr(one.model, "schedule", None) for one in (home, brief))
+        own, wanted = (
+            each.evaluations if each else one.shots
+            for each, one in zip(budgets, (home, brief), strict=True)
+        )
+        if own != wanted or brief.id != home.id:
+            return f"it was trained on {recipe.env_id} with its default budget"
+    return None
+
+
+def _prior(brief: Brief) -> dict[str, Any]:
+    model = brief.model
+    if brief.kind == "cloner":
+        offsets = model.faults.high[:3]
+        return {"asymmetry": model.asymmetry, "offset_deg": offsets}
+    if brief.kind != "state":
+        return {}
+    prior = {key: getattr(model, key) for key in ("n_qubits", "ansatz", "spread", "drift")}
+    known = model.ansatz == "local" and model.n_qubits == 3
+    return prior | {"nominal state": known and frame_of(brief).first.round(9)}

@@ -69,7 +69,8 @@ def test_train_then_evaluate(qse):
     assert qse(line)[0] == 0
     result = json.loads(qse("evaluate runs/a2c-QSE-GHZ-v0 --seeds 2 --json")[1])
     assert (result["shots"], result["keywords"]["n_qubits"]) == (400, 2)
-    assert "already holds" in qse(line)[2]
+    assert "already holds" in qse(f"{line} --out runs/a2c-QSE-GHZ-v0")[2]
+    assert "qse evaluate runs/a2c-QSE-GHZ-v0-2" in qse(line)[1]
 
 
 @pytest.mark.parametrize(

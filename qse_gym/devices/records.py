@@ -6,8 +6,7 @@ from qse_gym.checks import require_memory
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.physics.counts import ENDLESS, CountLaw
 from qse_gym.physics.noise import two_outcomes
-from qse_gym.sampling.counts import draw_runs
-from qse_gym.sampling.runs import COLUMNS, DONE, FAILED, OPEN, SHOTS, read_runs, summary
+from qse_gym.sampling.runs import COLUMNS, DONE, FAILED, OPEN, SHOTS, draw_runs, read_runs, summary
 from qse_gym.sampling.tallies import add_tallies, totals
 
 

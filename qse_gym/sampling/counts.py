@@ -1,4 +1,4 @@
-"""Counts of whole runs, drawn under the laws of `physics.counts`."""
+"""The geometric and Poisson counts that runs are made of."""
 
 import math
 
@@ -45,50 +45,3 @@ def poisson(mean: float, streams: np.ndarray, row: int) -> int:
             hat = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / edge**2 + b)
             if math.log(hat) <= count * math.log(mean) - mean - math.lgamma(count + 1.0):
                 return count
-
-
-@compiled()
-def draw_runs(
-    p: np.ndarray,  # [R, K] success probabilities
-    rows: np.ndarray,  # [R]
-    runs: int,
-    max_shots: int,  # for one probe
-    cap: int,
-    failures: int,
-    budget: int,
-    used: np.ndarray,  # [B] shots spent so far; charged here
-    streams: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Counts [R, K, runs], then shots, score and completed share of the runs, each [R, K].
-
-    A run that the budget or `max_shots` cuts keeps its successes, and the runs after it read 0.
-    """
-    counts = np.zeros((p.shape[0], p.shape[1], runs), np.int64)
-    shots, score, complete = np.empty(p.shape, np.int64), np.empty(p.shape), np.empty(p.shape)
-    for i, row in enumerate(rows):
-        for k in range(p.shape[1]):
-            allowed = left = min(max_shots, budget - used[row])
-            scale = run_scale(p[i, k])
-            done = failed = 0
-            while done < runs and left > 0:
-                count, missing = 0, max(failures, 1)
-                while missing > 0 and left > 0 and count < cap:
-                    if failures:
-                        streak = geometric(scale, streams, row)
-                    else:
-                        streak = poisson(p[i, k] / max(1 - p[i, k], 1e-30), streams, row)
-                    room = min(left, cap - count)
-                    ends = streak < room
-                    count += min(streak, room)
-                    left -= min(streak, room) + ends
-                    missing -= ends
-                    failed += ends
-                counts[i, k, done] = count
-                if missing > 0 and count < cap:
-                    break
-                done += 1
-            shots[i, k] = allowed - left
-            score[i, k] = (allowed - left - failed) / max(failed, 1)
-            complete[i, k] = done / runs
-            used[row] += allowed - left
-    return counts, shots, score, complete

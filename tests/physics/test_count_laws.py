@@ -7,8 +7,7 @@ from scipy import stats
 from qse_gym.devices.records import Runs
 from qse_gym.physics.counts import ENDLESS, CountLaw
 from qse_gym.sampling import streams, tallies
-from qse_gym.sampling.counts import draw_runs
-from qse_gym.sampling.runs import add_runs
+from qse_gym.sampling.runs import add_runs, draw_runs
 
 ROW = np.zeros(1, np.int64)
 

@@ -11,10 +11,12 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.envs.core import Seed
-from qse_gym.envs.face import Face, plain
+from qse_gym.envs.face import Face
 from qse_gym.envs.render import RENDER_METADATA
 from qse_gym.errors import InputError
 from qse_gym.sampling.streams import episode_seeds
+
+_BY_ROW = {"target": "targets", "targets": "targets", "estimates": "estimates"}
 
 
 class QSEVecEnv(Face, VecEnv):
@@ -33,6 +35,7 @@ class QSEVecEnv(Face, VecEnv):
     ) -> None:
         super().__init__(env_id, n_envs, render_mode, **keywords)
         control = self.core.control
+        self._own: list[dict[str, Any]] = [{} for _ in self.core.rows]  # Set on single rows.
         VecEnv.__init__(self, self.core.size, control.observation_space, control.action_space)
         self.metadata, self.step_info = dict(RENDER_METADATA), step_info
         self._returns = np.zeros(self.num_envs)
@@ -47,31 +50,35 @@ class QSEVecEnv(Face, VecEnv):
         return seed
 
     def reset(self) -> np.ndarray:
+        """Draw new instances in all rows."""
         self.core.seed(self._next_seed)
         self._next_seed, self._begun = None, True
         self._restart(self.core.rows)
         return self.core.observation.copy()
 
     def step_async(self, actions: np.ndarray) -> None:
+        """Check and keep the actions for `step_wait`."""
         if not self._begun:
             raise gymnasium.error.ResetNeeded("The episodes have not begun: call reset().")
         self._actions = self.core.checked(actions, (self.num_envs,))
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Step every row, and reset those whose episode ends."""
         core = self.core
         step = core.step(core.rows, self._actions)
         done = _book(self._returns, step.reward, step.terminated, step.truncated)
         public = core.info(core.rows, step) if self.step_info or step.any_done else {}
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for key, values in public.items() if self.step_info else ():
-            column = values.tolist() if values.ndim == 1 else values
-            for row, info in enumerate(infos):
-                info[key] = column[row]
+        if self.step_info:
+            unscored = {key: v.repeat(self.num_envs, axis=0) for key, v in core.blanks[1].items()}
+            for key, values in (public | unscored).items():
+                for info, value in zip(infos, values, strict=True):
+                    info[key] = value
         if step.any_done:
             rows = np.flatnonzero(done)
             last = {key: value[rows] for key, value in public.items()} | core.report(rows)
             for i, row in enumerate(rows.tolist()):
-                infos[row] = {key: plain(value[i]) for key, value in last.items()} | {
+                infos[row] = {key: value[i] for key, value in last.items()} | {
                     "terminal_observation": core.observation[row].copy(),
                     "TimeLimit.truncated": bool(step.truncated[row]),
                     "episode": {"r": float(self._returns[row]), "l": int(core.steps[row])},
@@ -84,6 +91,7 @@ class QSEVecEnv(Face, VecEnv):
         self._returns[rows] = 0
 
     def render(self, mode: str | None = None) -> np.ndarray | None:
+        """A picture of the first row."""
         return super().render()
 
     def get_images(self) -> Sequence[np.ndarray | None]:
@@ -91,24 +99,52 @@ class QSEVecEnv(Face, VecEnv):
         return [self.render(), *[None] * (self.num_envs - 1)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name == "target":
-            return list(self.targets[list(self._get_indices(indices))])
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        """An attribute of each environment in `indices`: its own row, or what the batch shares."""
+        rows = self._rows(indices)
+        if attr_name in _BY_ROW:
+            return list(getattr(self, _BY_ROW[attr_name])[rows])
+        own = (self._own[row] for row in rows)
+        return [one[attr_name] if attr_name in one else getattr(self, attr_name) for one in own]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if len(list(self._get_indices(indices))) != self.num_envs:
-            raise InputError("The environments are one batch: set an attribute on all of them.")
-        setattr(self, attr_name, value)
+        """Set an attribute of the batch, or a new one of some environments."""
+        if len(rows := set(self._rows(indices))) == self.num_envs:
+            setattr(self, attr_name, value)
+        elif attr_name in _BY_ROW or hasattr(Face, attr_name):
+            raise InputError(f"The environments share {attr_name}: set it on all of them.")
+        for row in rows:
+            self._own[row][attr_name] = value
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        result = getattr(self, method_name)(*args, **kwargs)
-        by_row = isinstance(result, np.ndarray) and len(result) == self.num_envs
-        return [result[row] if by_row else result for row in self._get_indices(indices)]
+        """Call a method for each environment in `indices`, and leave the others as they are."""
+        rows = self._rows(indices)
+        if method_name == "reset":
+            return self._reset_rows(rows, *args, **kwargs)
+        method = getattr(self, method_name)
+        if method_name in ("circuit", "built_circuit"):
+            return [method(row) for row in rows]
+        if method_name in ("errors", "action_masks"):
+            return list(method()[rows])
+        if len(set(rows)) < self.num_envs and (method_name != "render" or any(rows)):
+            raise InputError(f"{method_name}() acts on the whole batch: leave out indices=.")
+        return [method(*args, **kwargs)] * len(rows)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
-        return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
+        """True for `Monitor`, whose work the batch does itself."""
+        return [wrapper_class.__name__ == "Monitor" for _ in self._rows(indices)]
+
+    def _rows(self, indices: VecEnvIndices) -> list[int]:
+        return self.core.rows[list(self._get_indices(indices))].tolist()
+
+    def _reset_rows(self, rows: list[int], seed: int | None = None, options: Any = None) -> list:
+        chosen = np.isin(self.core.rows, rows)
+        self.core.seed([seed] * self.num_envs, chosen)
+        self._restart(np.flatnonzero(chosen))
+        blank = self.core.blanks[0] | self.core.blanks[1]
+        infos = ({key: value[0].copy() for key, value in blank.items()} for _ in rows)
+        return list(zip(self.core.observation[rows], infos, strict=True))
 
 
 @compiled()

@@ -5,8 +5,9 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from qse_agents.outside import as_policy
 from qse_gym.checks import keywords_of
-from qse_gym.envs.core import Episodes, Transition
+from qse_gym.envs.core import Episodes
 from qse_gym.envs.lab import Lab, LabTask
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
@@ -23,20 +24,30 @@ class Agent(Protocol):
     `env_keywords` mapping gives defaults for the environment, such as the readout that it needs.
     """
 
-    def run(self, lab: Lab, rng: np.random.Generator) -> None: ...
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
 
 
 class PolicyAgent:
-    """Any object whose `predict` maps a batch of observations to a batch of actions.
+    """A policy as an agent.
 
-    `predict` may follow SB3: take `state`, `episode_start` and `deterministic`, and return
-    (actions, state). `env_keywords` are those that shape what the policy sees, such as `control`.
+    Args:
+        policy: An object whose `predict` maps a batch of observations to a batch of actions. That
+            may follow SB3: take `state`, `episode_start`, `deterministic` and `action_masks`, and
+            return (actions, state). Or a Torch module. Or a function of one observation, or of a
+            batch. Or the pair (SB3 model, its `VecNormalize`).
+        **env_keywords: Those that shape what the policy sees, such as `control`.
+
+    Attributes:
+        normaliser: The `VecNormalize` that was given, or that an SB3 model was trained in.
     """
 
+    normaliser: Any = None
+
     def __init__(self, policy: Any, **env_keywords: Any) -> None:
-        self.policy = policy
+        self.policy, self.normaliser = as_policy(policy)
         self.env_keywords: Mapping[str, Any] = env_keywords
-        self._accepted = keywords_of(policy.predict)
+        self._accepted = keywords_of(self.policy.predict)
 
     def fitted(
         self, env_id: str | None, brief: Brief, keywords: Mapping[str, Any]
@@ -44,15 +55,21 @@ class PolicyAgent:
         """The agent to act on this task. A stored policy refuses a task that it does not fit."""
         return self
 
+    def require_fit(self, shape: tuple[int, ...]) -> None:
+        """Refuse observations of `shape`, if the policy says that it takes others."""
+        expected = getattr(getattr(self.policy, "observation_space", None), "shape", None)
+        if expected not in (None, shape):
+            raise InputError(
+                f"The policy takes observations of shape {expected}, and this task gives "
+                f"{shape}. Use the keywords and control that it was trained with."
+            )
+
     def act(
         self, observations: np.ndarray, state: Any, first: bool, masks: np.ndarray | None = None
     ) -> tuple[np.ndarray, Any]:
-        expected = getattr(getattr(self.policy, "observation_space", None), "shape", None)
-        if first and expected not in (None, observations.shape[1:]):
-            raise InputError(
-                f"The policy takes observations of shape {expected}, and this task gives "
-                f"{observations.shape[1:]}. Use the keywords and control that it was trained with."
-            )
+        """The actions for a batch of observations, and the policy's next state."""
+        if self.normaliser is not None:
+            observations = self.normaliser.normalize_obs(observations)
         offered = {
             "state": state,
             "episode_start": np.full(len(observations), first),
@@ -76,20 +93,39 @@ class PolicyAgent:
             lab.submit(core.control.estimate[0])
 
 
-def play(core: Episodes, agent: PolicyAgent) -> Iterator[tuple[np.ndarray, Transition]]:
-    """Each step with the rows that took it, until all have spent their shots."""
-    rows, state, first = core.rows, None, True
-    actions = np.zeros((core.size, *core.control.action_space.shape))
+class Batch(Protocol):
+    """Episodes that have begun: `Episodes`, or a user's environment."""
+
+    @property
+    def observation(self) -> np.ndarray:
+        """[B, ...]"""
+
+    @property
+    def action_space(self) -> Any:
+        """Of one row."""
+
+    def action_masks(self) -> np.ndarray | None:
+        """[B, choices], if any action can be ruled out."""
+
+    def advance(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Step `rows` with their part of `actions[B, ...]`. Returns [R]: which have ended."""
+
+
+def play(batch: Batch, agent: PolicyAgent) -> Iterator[np.ndarray]:
+    """Step every episode to its end. After each step, yields the rows that it ended."""
+    rows = everyone = np.arange(len(batch.observation))
+    actions, state, first = np.zeros((len(rows), *batch.action_space.shape)), None, True
+    agent.require_fit(batch.observation.shape[1:])
     while len(rows):
-        asked = rows if state is None else core.rows  # A state cannot be cut to fewer rows.
-        masks = core.control.action_masks()[asked] if core.control.masked else None
-        answer, state = agent.act(core.observation[asked], state, first, masks)
+        asked = rows if state is None else everyone  # A state cannot be cut to fewer rows.
+        masks = None if (masks := batch.action_masks()) is None else masks[asked]
+        answer, state = agent.act(batch.observation[asked], state, first, masks)
         if np.shape(answer) != (shape := (len(asked), *actions.shape[1:])):
             raise InputError(
-                f"predict gave actions of shape {np.shape(answer)} for {len(asked)} "
+                f"The policy gave actions of shape {np.shape(answer)} for {len(asked)} "
                 f"observations; this task needs {shape}."
             )
         actions[asked], first = answer, False
-        step = core.step(rows, core.checked(actions, (core.size,))[rows])
-        yield rows, step
-        rows = rows[~step.terminated]
+        ended = batch.advance(rows, actions)
+        yield rows[ended]
+        rows = rows[~ended]

@@ -1,9 +1,14 @@
 """From a name to an agent."""
 
+import inspect
 import os
 import sys
+from functools import partial
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
+from types import SimpleNamespace
 from typing import Any
 
 from qse_agents.agent import Agent, PolicyAgent
@@ -16,10 +21,14 @@ from qse_gym.errors import InputError, InputTypeError
 
 
 def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
-    """An agent for tasks of `kind`, with `options` in place of its preset's values.
+    """An agent for tasks of `kind`.
 
-    `agent` is a name from `qse list`, "module:attribute", a folder from `qse train`, an `Agent`,
-    or any object with `predict`. An id in place of the kind also selects the preset tuned for it.
+    Args:
+        agent: A name from `qse list`, a folder from `qse train`, an `Agent` or its class, a
+            function `run(lab, rng)`, any policy that `PolicyAgent` takes, or "module:attribute"
+            for one of those. A function that needs no argument but `options` is called for one.
+        kind: A kind of task, or an id, which also selects the preset that was tuned for it.
+        **options: Hyperparameters in place of the preset's, or arguments of a class or function.
     """
     tables = [kind]
     if kind not in {entry.kind for entry in ENVIRONMENTS.values()} and "-v" in kind:
@@ -41,24 +50,50 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
         if ":" not in str(agent):
             raise InputError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
         agent = _imported(str(agent))
-    if isinstance(agent, type) or (callable(agent) and not _is_agent(agent)):
-        agent, options = agent(**options), {}
-    checks.require_keywords(options, (), "option of a ready-made agent")
-    if not _is_agent(agent):
-        raise InputTypeError(
-            f"An agent needs run(lab, rng) or predict(observations); got {agent!r}."
-        )
+    return _users(agent, options)
+
+
+def _users(agent: Any, options: dict[str, Any]) -> Agent:
+    if isinstance(agent, type) or (_is_function(agent) and not _needed(agent, options)):
+        try:
+            inspect.signature(agent).bind(**options)
+        except TypeError as error:
+            raise InputTypeError(f"The options do not fit {agent!r}: {error}.") from None
+        agent = agent(**options)
+    elif _is_function(agent):
+        agent = partial(agent, **options)
+    else:
+        checks.require_keywords(options, (), "option of a ready-made agent")
+    if _is_function(agent) and _needed(agent, {}) == 2:
+        return SimpleNamespace(run=agent)
     return agent if isinstance(agent, Agent) else PolicyAgent(agent)
 
 
-def _is_agent(candidate: Any) -> bool:
-    return isinstance(candidate, Agent) or hasattr(candidate, "predict")
+def _is_function(agent: Any) -> bool:
+    return callable(agent) and not any(hasattr(agent, m) for m in ("run", "predict", "forward"))
+
+
+def _needed(function: Any, options: dict[str, Any]) -> int:
+    """How many arguments `function` needs beyond `options`."""
+    parameters = inspect.signature(function).parameters.values()
+    named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return sum(p.default is p.empty and p.name not in options for p in named)
 
 
 def _imported(path: str) -> Any:
+    """Refuses a name that leads nowhere. What the module's own code raises is left as it is."""
     if (here := os.getcwd()) not in sys.path:  # A console script does not look there by itself.
         sys.path.append(here)
+    name, _, attribute = path.partition(":")
+    if not all(part.isidentifier() for part in f"{name}.{attribute}".split(".")):
+        raise InputError(f"Cannot import the agent {path!r}: write it as module:name.")
     try:
-        return resolve_name(path)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"Cannot import the agent {path!r}: {error}.") from error
+        module = import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(f"Cannot import the agent {path!r}: {error}.") from None
+    try:
+        return attrgetter(attribute)(module)
+    except AttributeError as error:
+        raise InputError(f"Cannot import the agent {path!r}: {error}.") from None

@@ -1,6 +1,7 @@
 """The one batched episode loop behind `gym.Env`, Gymnasium's `VectorEnv` and SB3's `VecEnv`."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,8 +56,8 @@ class Episodes:
         named = env_id.brief.id if isinstance(env_id, Task) else env_id
         cls: Any = control_class(default_control(named) if control is None else control)
         own = checks.options_among(keywords, cls)
+        keywords = self.task_keywords = {key: keywords[key] for key in keywords if key not in own}
         if not isinstance(env_id, Task):
-            keywords = {key: keywords[key] for key in keywords if key not in own}
             others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
             keywords = cls.task_keywords(task_kind(env_id), keywords)
             env_id = make_task(env_id, self.size, keywords, others)
@@ -66,6 +67,7 @@ class Episodes:
         self.experiment = Experiment(self.task, self.size)
         self.meter = self.experiment.meter
         self.control = cls(self.brief, self.size, self.experiment.control_streams, **own)
+        self.action_space = self.control.action_space
         self.observation: np.ndarray = self.control.observation
         self.reward = make_reward(reward, count_target, self.experiment, self.control)
         self.cap_steps(max_steps)
@@ -107,6 +109,8 @@ class Episodes:
 
     def reset(self, rows: np.ndarray) -> None:
         """Begin new episodes in `rows`."""
+        if self.scorer:  # A face that resets by itself must not lose the score.
+            self.scorer.close(rows, self.control.estimate, self.meter.used)
         self.experiment.reset(rows)
         self.control.reset(rows)
         self.reward.reset(rows)
@@ -117,7 +121,7 @@ class Episodes:
     def checked(self, actions: Any, batch: tuple[int, ...]) -> np.ndarray:
         """`actions` of shape `batch` + the action space's, as float64 [B, n_actions]."""
         actions = np.ascontiguousarray(actions, np.float64)
-        shape = batch + self.control.action_space.shape
+        shape = batch + self.action_space.shape
         if actions.shape != shape:
             raise InputError(f"Expected an action of shape {shape}, got {actions.shape}.")
         actions = actions.reshape(self.size, -1)
@@ -142,6 +146,11 @@ class Episodes:
         if self.recorder and rows[0] == 0:
             self.recorder(readings.counts[0])
         return self._without_lost(rows, step) if due else step
+
+    def advance(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """`step` for a scored run, from unchecked `actions[B, ...]`: which of `rows` have ended."""
+        step = self.step(rows, self.checked(actions, (self.size,))[rows])
+        return step.terminated | step.truncated
 
     def _measure(self, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
         if (shots := self.control.shots) is None:
@@ -170,6 +179,27 @@ class Episodes:
         for key, value in (readings.extra or {}).items():
             info[key] = value.reshape(count, -1)
         return info
+
+    @cached_property
+    def blanks(self) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """`info` and `report` of one row before any step: counts of 0, and NaN for real numbers.
+
+        Their shapes come from a measurement with no budget, which takes no shot.
+        """
+        row, probes = self.rows[:1], np.tile(self.brief.start, (1, self.control.n_probes, 1))
+        readings, no = self._measure(row, probes, Meter(self.size, 0)), np.zeros(1, bool)
+        public, scores = (
+            self.info(row, Transition(readings, no, no, no, no, False)),
+            self.report(row),
+        )
+        for values in (public, scores):
+            for key, value in values.items():
+                values[key] = np.full_like(value, np.nan if value.dtype.kind == "f" else 0)
+        return public, scores
+
+    def action_masks(self) -> np.ndarray | None:
+        """[B, choices]: the allowed actions, under a control that has any that are not."""
+        return self.control.action_masks() if self.control.masked else None
 
     def report(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The true scores of the rows' estimates: for an episode's last step only."""

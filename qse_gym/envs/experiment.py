@@ -10,6 +10,7 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.catalog import ENVIRONMENTS, Entry
 from qse_gym.devices.readings import Meter
+from qse_gym.errors import InputTypeError
 from qse_gym.sampling.streams import seed_words
 from qse_gym.tasks.base import Task
 
@@ -31,6 +32,8 @@ def task_class(env_id: str) -> type[Task]:
 def make_task(env_id: str, size: int, keywords: dict[str, Any], others: Iterable[str] = ()) -> Task:
     """The task of `env_id`. A mistyped keyword is matched against its own and `others`."""
     cls: Any = task_class(env_id)
+    if "frameskip" in keywords:  # TorchRL always sends it, and leaves it out on these very words.
+        raise InputTypeError("There is an unexpected keyword argument 'frameskip'.")
     checks.require_keywords(keywords, [*checks.options_of(cls), *others])
     entry = _entry(env_id)
     task = cls(size, **{**entry.keywords, **keywords})

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from qse_gym import checks
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.render import Viewer
 from qse_gym.errors import InputError
@@ -23,26 +24,42 @@ class Face:
         None  # Gymnasium closes even an environment whose keywords were refused.
     )
 
-    def __init__(self, env_id: str, size: int, render_mode: str | None, **keywords: Any) -> None:
-        self.core = Episodes(env_id, size, **keywords)
+    def __init__(
+        self,
+        env_id: str,
+        size: int,
+        render_mode: str | None,
+        max_episode_steps: int | None = None,
+        **keywords: Any,
+    ) -> None:
+        if max_episode_steps not in (None, -1):  # Gymnasium's name for the cap, and its "none".
+            cap, own = (
+                checks.whole("max_episode_steps", max_episode_steps),
+                keywords.get("max_steps"),
+            )
+            keywords["max_steps"] = cap if own in (None, "default") else min(cap, own)
+        self.core, self.keywords = Episodes(env_id, size, **keywords), keywords
         self.render_mode = render_mode
         self._viewer = None if render_mode is None else Viewer(render_mode, self.core)
 
     def render(self) -> Any:
+        """A picture of the first row. It shows hidden values, so it is for people."""
         return self._viewer and self._viewer.frame()
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self._viewer:
             self._viewer.close()
 
     @property
     def brief(self) -> Brief:
+        """All that is public about the task."""
         return self.core.brief
 
-    def circuit(self) -> QuantumCircuit:
+    def circuit(self, row: int = 0) -> QuantumCircuit:
         """The ansatz as a parameterised circuit; under "gates", `built_circuit()` inverted."""
         if getattr(self.brief.model, "ansatz", None) == "gates":
-            return self.built_circuit().inverse()
+            return self.built_circuit(row).inverse()
         return self.core.brief.model.circuit()
 
     def built_circuit(self, row: int = 0) -> QuantumCircuit:
@@ -60,6 +77,7 @@ class Face:
         if self.brief.kind != "state":
             raise InputError(f"A {self.brief.kind} task has no hidden state to sample.")
         self.core.task.set_target_sampler(sampler)  # type: ignore[attr-defined]
+        self.keywords["target_sampler"] = self.core.task_keywords["target_sampler"] = sampler
 
     @property
     def targets(self) -> np.ndarray:
@@ -74,8 +92,3 @@ class Face:
     def errors(self) -> np.ndarray:
         """[B] true errors of the current estimates."""
         return self.core.task.error(self.core.rows, self.core.control.estimate)
-
-
-def plain(value: np.ndarray) -> Any:
-    """A row's entry of `info`: a Python number, or an array."""
-    return value.item() if value.ndim == 0 else value

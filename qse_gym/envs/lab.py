@@ -153,7 +153,7 @@ class Referee:
         task, meter = self.task, self._experiment.meter
         self._experiment.seed(_ROW, [seed])
         self._experiment.reset(_ROW)
-        self._seed, self._scorer = seed, Scorer(task, 1)
+        self._scorer = Scorer(task, [seed])
 
         def run(method: Callable[..., Readings], probes: np.ndarray, *how: Any) -> Readings:
             if lab is not self._lab:
@@ -173,5 +173,4 @@ class Referee:
 
     def score(self) -> Episode:
         """The true score of the open lab's estimate."""
-        used = int(self._experiment.meter.used[0])
-        return self._scorer.finish(0, self._seed, self._lab.estimate, used)
+        return self._scorer.score(_ROW, self._lab.estimate[None], self._experiment.meter.used)[0]

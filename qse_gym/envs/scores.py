@@ -1,5 +1,6 @@
 """The true scores of finished episodes, which leave by a side door and never reach an agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from qse_gym.tasks.base import Task
 
 @dataclass(frozen=True)
 class Episode:
+    """One scored run of an agent on one hidden instance."""
+
     seed: int  # `env.reset(seed=...)` gives the same instance.
     shots_used: int
     queries: int  # Probes that took at least one shot.
@@ -28,8 +31,9 @@ def checkpoints(budget: int) -> np.ndarray:
 class Scorer:
     """Scores, at each checkpoint, the last estimate that was made with no more shots than that."""
 
-    def __init__(self, task: Task, size: int) -> None:
-        self.task = task
+    def __init__(self, task: Task, seeds: Sequence[int]) -> None:
+        self.task, self.seeds, size = task, seeds, len(seeds)
+        self.closed: dict[int, Episode] = {}  # By row.
         self.grid = checkpoints(task.brief.shots)
         self.curves = np.zeros((size, len(self.grid)))
         self.filled = np.zeros(size, np.int64)
@@ -47,13 +51,21 @@ class Scorer:
                 self.curves[row, self.filled[row] : end] = error
                 self.filled[row] = end
 
-    def finish(self, row: int, seed: int, estimate: np.ndarray, used: int) -> Episode:
-        scores = self.task.report(np.array([row]), estimate[None])
-        report = {key: value[0].tolist() for key, value in scores.items()}
-        error = report[self.task.metric]
-        self.curves[row, self.filled[row] :] = error
-        queries, curve = int(self.queries[row]), self.curves[row].tolist()
-        return Episode(seed, used, queries, error, report, estimate.tolist(), curve)
+    def close(self, rows: np.ndarray, estimates: np.ndarray, used: np.ndarray) -> None:
+        """Put in `closed` those of `rows` that are not there yet, from `estimates[B, d]`."""
+        if len(rows := np.array([row for row in rows.tolist() if row not in self.closed], int)):
+            self.closed |= zip(rows.tolist(), self.score(rows, estimates[rows], used), strict=True)
+
+    def score(self, rows: np.ndarray, estimates: np.ndarray, used: np.ndarray) -> list[Episode]:
+        """The episodes of `rows`, if they ended now with `estimates[R, d]`."""
+        scores, episodes = self.task.report(rows, estimates), []
+        for i, row in enumerate(rows):
+            report = {key: value[i].tolist() for key, value in scores.items()}
+            error = self.curves[row, self.filled[row] :] = report[self.task.metric]
+            spent = self.seeds[row], int(used[row]), int(self.queries[row])
+            angles, curve = estimates[i].tolist(), self.curves[row].tolist()
+            episodes.append(Episode(*spent, error, report, angles, curve))
+        return episodes
 
 
 @compiled()

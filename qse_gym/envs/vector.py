@@ -35,8 +35,6 @@ class QSEVectorEnv(Face, VectorEnv):
         name = getattr(autoreset_mode, "value", autoreset_mode)
         self.autoreset_mode = checks.choose("autoreset_mode", name, _MODES)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        if "max_episode_steps" in keywords:  # Gymnasium's name for it.
-            keywords["max_steps"] = keywords.pop("max_episode_steps")
         super().__init__(env_id, num_envs, render_mode, **keywords)
         self.num_envs = self.core.size
         self.single_action_space = self.core.control.action_space
@@ -50,6 +48,7 @@ class QSEVectorEnv(Face, VectorEnv):
     def reset(
         self, *, seed: Seed = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Draw new instances, in all rows or in those of `options["reset_mask"]`."""
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if mask.shape != self._ended.shape or mask.dtype != bool:
             raise InputError(f"reset_mask must hold {self.num_envs} booleans.")
@@ -58,10 +57,11 @@ class QSEVectorEnv(Face, VectorEnv):
         self.core.seed(seed, mask)
         self._begun |= bool(mask.all())
         self._restart(np.flatnonzero(mask))
-        info = {"shots_used": self.core.meter.used.copy(), "_shots_used": mask.copy()}
-        return self.core.observation.copy(), info
+        info = self._blank() | {"shots_used": self.core.meter.used.copy()}
+        return self.core.observation.copy(), _masked(info, mask)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict]:
+        """Step every row, or reset it if its episode has ended."""
         core, waiting = self.core, np.count_nonzero(self._ended)
         if not self._begun or (waiting and self.autoreset_mode is AutoresetMode.DISABLED):
             raise gymnasium.error.ResetNeeded("An episode has ended or not begun: call reset().")
@@ -72,39 +72,47 @@ class QSEVectorEnv(Face, VectorEnv):
             self._restart(np.flatnonzero(self._ended))
             if not len(rows):
                 no = np.zeros(self.num_envs, bool)
-                info = self._masked(core.rows, {"shots_used": core.meter.used.copy()})
+                info = _masked(self._blank(), self._all)
                 return core.observation.copy(), np.zeros(self.num_envs), no, no.copy(), info
         step = core.step(rows, actions)
-        public = core.info(rows, step)
-        info = self._masked(rows, public)
-        if step.any_done:
-            done = step.terminated | step.truncated
-            self._finish(rows[done], {key: value[done] for key, value in public.items()}, info)
-        reward, terminated, truncated = step.reward, step.terminated, step.truncated
+        info = core.info(rows, step)
+        ends = step.reward, step.terminated, step.truncated
         if waiting:
-            info["_shots_used"][:] = True
-            reward, terminated, truncated = (
-                self._spread(rows, part) for part in (reward, terminated, truncated)
-            )
-        return core.observation.copy(), reward, terminated, truncated, info
+            public, info = info, self._blank()
+            for key, value in public.items():
+                info[key][rows] = value
+            ends = tuple(self._spread(rows, part) for part in ends)  # type: ignore[assignment]
+        else:
+            for key, value in core.blanks[1].items():
+                info[key] = value.repeat(self.num_envs, axis=0)
+        final = self._finish(ends[1] | ends[2], info) if step.any_done else {}
+        return core.observation.copy(), *ends, _masked(info, self._all) | final
 
-    def _finish(self, rows: np.ndarray, last: dict[str, np.ndarray], info: dict[str, Any]) -> None:
-        """Add the true scores of the ended `rows` to `info`, and reset them now or mark them."""
-        report = self.core.report(rows)
+    def _finish(self, done: np.ndarray, info: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Put the true scores of the ended rows in `info`, and mark them or reset them now.
+
+        A reset moves their entries to Gymnasium's "final_info", which is returned.
+        """
+        rows = np.flatnonzero(done)
+        for key, value in self.core.report(rows).items():
+            info[key][rows] = value
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            info |= self._masked(rows, report)
             self._ended[rows] = True
-            return
-        final = np.full(self.num_envs, None, object)
+            return {}
+        last = {key: self._spread(rows, value[rows]) for key, value in info.items()}
+        observations = np.full(self.num_envs, None, object)
         for row in rows:
-            final[row] = self.core.observation[row].copy()
-        mask = self._spread(rows, self._all[rows])
-        for key in last.keys() - {"shots_used"}:
-            info[f"_{key}"][rows] = False
-        info["shots_used"][rows] = 0
-        info |= {"final_obs": final, "_final_obs": mask, "_final_info": mask.copy()}
-        info["final_info"] = self._masked(rows, last | report)
+            observations[row] = self.core.observation[row].copy()
+        for key, value in self._blank().items():
+            info[key][rows] = value[rows]
         self._restart(rows)
+        return _masked({"final_obs": observations, "final_info": _masked(last, done)}, done)
+
+    def _blank(self) -> dict[str, np.ndarray]:
+        public, scores = self.core.blanks
+        return {
+            key: value.repeat(self.num_envs, axis=0) for key, value in (public | scores).items()
+        }
 
     def _restart(self, rows: np.ndarray) -> None:
         self.core.reset(rows)
@@ -112,25 +120,20 @@ class QSEVectorEnv(Face, VectorEnv):
 
     def _spread(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`values` of `rows` as a whole batch, zero elsewhere."""
-        if len(rows) == self.num_envs:
-            return values
         whole = np.zeros((self.num_envs, *values.shape[1:]), values.dtype)
         whole[rows] = values
         return whole
 
-    def _masked(self, rows: np.ndarray, values: dict[str, np.ndarray]) -> dict[str, Any]:
-        """Gymnasium's form of `info`: under "_key", which rows hold "key"."""
-        info, mask = dict(values), self._all
-        if len(rows) < self.num_envs:
-            info = {key: self._spread(rows, value) for key, value in values.items()}
-            mask = self._spread(rows, mask[rows])
-        for key in values:
-            info["_" + key] = mask.copy()
-        return info
-
     def render(self) -> Any:
+        """A picture of the first row."""
         return None if (frame := super().render()) is None else (frame,)
 
     def close(self, **kwargs: Any) -> None:
+        """Close the window, if there is one."""
         Face.close(self)
         VectorEnv.close(self, **kwargs)
+
+
+def _masked(values: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
+    """Gymnasium's form of `info`: under "_key", which rows hold "key"."""
+    return values | {"_" + key: mask.copy() for key in values}

@@ -185,10 +185,13 @@ def read_runs(
     """Go on with a probe's runs through a device's `outcomes`, until all runs have ended."""
     now = _load(progress, probe)
     for outcome in outcomes:
-        if (run := now[DONE]) == counts.shape[1]:
+        run = now[DONE]
+        if run == counts.shape[1]:
             break
-        counts[probe, run] += outcome == 0
-        now = _added(now, counts[probe, run], outcome == 0, np.int64(outcome), cap, failures)
+        success = np.int64(outcome == 0)
+        count = counts[probe, run] + success
+        now = _added(now, count, success, np.int64(outcome), cap, failures)
+        counts[probe, run] = count
         ends[probe, run] = outcome * (now[DONE] > run)
     _store(progress, probe, now)
 

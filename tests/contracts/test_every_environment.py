@@ -171,13 +171,18 @@ def test_copies_go_on_as_the_original_does(env_id, keywords):
         np.testing.assert_equal(rollout(twin, actions), expected)
 
 
-@every(cases(CONTROLS))
-def test_true_scores_come_only_on_the_last_step(env_id, keywords):
+@every([*cases(CONTROLS), *VARIANTS, AER])
+def test_info_keeps_its_keys_and_types_and_has_true_scores_only_on_the_last_step(env_id, keywords):
+    def form(info):
+        return {key: (type(value), value.dtype, value.shape) for key, value in info.items()}
+
     env = gym.make(env_id, max_steps=3, **keywords)
-    metric = env.unwrapped.core.task.metric
-    assert env.reset(seed=1)[1] == {"shots_used": 0}
-    for *_, terminated, truncated, info in rollout(env, actions_for(env.action_space, 6, 1)[:, 0]):
-        assert (metric in info) == (terminated or truncated)
+    first = env.reset(seed=1)[1]
+    scores = env.unwrapped.core.report(np.zeros(1, int))
+    steps = rollout(env, actions_for(env.action_space, 6, 1)[:, 0])
+    for *_, terminated, truncated, info in [(False, False, first), *steps]:
+        assert form(info) == form(first)
+        assert {np.isnan(info[key]).all() for key in scores} == {not (terminated or truncated)}
 
 
 @every(cases(CONTROLS))

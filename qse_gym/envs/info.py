@@ -14,9 +14,8 @@ class Score(np.float64):
     __hash__ = np.float64.__hash__
 
     def __eq__(self, other: object) -> Any:
-        return super().__eq__(other) | (
-            isinstance(other, Score) and self != self and other != other
-        )
+        unscored = isinstance(other, Score) and np.isnan(self) and np.isnan(other)
+        return unscored or super().__eq__(other)
 
 
 class Scores(np.ndarray):

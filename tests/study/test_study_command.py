@@ -11,6 +11,7 @@ from filelock import FileLock
 
 from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
+from qse_agents.study.diagnostics import traces
 from qse_agents.study.plan import make_plan
 from qse_agents.study.report import summary
 from qse_agents.study.results import Results
@@ -79,6 +80,8 @@ def test_names_stay_text_and_the_page_needs_no_network(small):
     assert "<h1>&lt;b&gt;x&lt;/b&gt;</h1>" in page
     assert not re.search("<b>|<i>|<script|https?://", page)
     assert set(re.findall('(?:src|href)="([^:]*):', page)) == {"data"}
+    errors = np.sort(load_results(small / "out").error)
+    assert f"<td>{errors[1:-1].mean():.2e} [".replace("-", "−") in page  # The middle half.
     assert (small / "out/figures/shots.pdf").read_bytes().startswith(b"%PDF")
     for name in ("results.csv", "costs.csv"):
         with (small / "out" / name).open(newline="") as file:
@@ -181,6 +184,8 @@ def test_a_dry_run_writes_nothing(small, tmp_path, capsys):
         ("n_qubits = 1", "agents = ['es']", "entry of agents 'es'"),
         ('"random"', '"rnadom"', r"agents]] 1 .* Did you mean 'random'"),
         ('"random"', '"es"\noptions = { rat = 1 }', "option of es 'rat'"),
+        ('"random"', '"es"\noptions = { rate = [1, 1] }', "options.rate holds 1 twice"),
+        ('"random"', '"es"\noptions = { rate = [1, -1] }', r"rate=-1\): .*rate must"),
         ('"random"', '"es"\ntrain = {}', "train: .* needs no training"),
         ('"random"', '"ppo"\ntrain = { step = 9 }', "train: .* 'step'"),
     ],
@@ -264,5 +269,25 @@ def test_both_branches_fill_all_four_panels(tmp_path):
     results = Results(out)
     assert (results.costs().training_shots > 0).tolist() == [False, True, False, True, False]
     for cell in results.cells[:4]:
-        assert np.all(summary.gradient_noise(cell).variance >= 0)
         assert summary.samples_generations(cell) == (cell.agent == "es")
+    for cell in results.cells[1:4:2]:  # One point at each of rollouts 1 and 2, of 4 × 8 steps.
+        noise, (training,) = summary.gradient_noise(cell), cell.values("train")
+        assert len(noise.shots) == 2 and noise.shots[-1] == training["shots"]
+        assert noise.variance.min() > 0
+
+
+def test_the_rates_of_a_traced_run_are_those_worked_out_by_hand():
+    class Descent:
+        """Halves its distance from the hidden state, |0>, at each query."""
+
+        def run(self, lab, rng):
+            for step in range(12):
+                lab.submit(np.array([0, 0.4, 0]) / 2**step)
+                lab.sample(lab.estimate, 10)
+
+    keywords = {"target": [1, 0], "depth": 0, "shots": 120}
+    (found,) = traces.diagnose("QSE-Custom-v0", Descent(), [0], keywords)
+    assert found["fell"] and found["empirical"] == pytest.approx(np.log(4), rel=0.01)
+    # f = θ²/4 has curvature 1/2, so halving θ is a gradient step of 1, and 2μh = 1.
+    assert (found["pl"], found["hessian"]) == pytest.approx((1, 1), rel=0.03)
+    assert found["wasserstein"][-1] == pytest.approx(0.4 / 2**11, rel=0.05)

@@ -11,6 +11,7 @@ import numpy as np
 from qse_agents.study.statistics import PointEstimate, stratified_estimate
 
 CELL = ("setting", "condition", "n_qubits", "budget", "agent")  # The fields that identify one.
+DETAILS = ("sweep", "swept", "trained_on")  # A run of the manifest may lack these.
 
 
 @dataclass(eq=False)
@@ -23,6 +24,9 @@ class Cell:
     n_qubits: int | None
     budget: int
     agent: str
+    sweep: str = ""  # The label of the agent's table, if that sweeps hyperparameters.
+    swept: dict[str, Any] = field(default_factory=dict)  # Their values here, as "options.rate".
+    trained_on: str = ""  # The task of its training, if the study trained it.
     # The records of its jobs: by the function in `work`, then by seed.
     records: dict[str, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -37,6 +41,12 @@ class Cell:
     @property
     def traces(self) -> list[Any]:
         return self.values("diagnose")
+
+    @property
+    def training_curves(self) -> dict[int, list[dict[str, float]]]:
+        """By seed, for trainings that kept one."""
+        trainings = self.records["train"].items()
+        return {seed: r["value"]["curve"] for seed, r in trainings if "curve" in r["value"]}
 
     @property
     def metric(self) -> str:

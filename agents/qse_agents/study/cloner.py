@@ -11,7 +11,7 @@ from qse_agents.trials import prepare
 from qse_agents.validation import Schema, validated
 from qse_agents.zoo import make_agent
 from qse_gym import checks
-from qse_gym.envs.experiment import make_task, task_kind
+from qse_gym.envs.experiment import make_task
 from qse_gym.envs.lab import Lab
 from qse_gym.errors import InputError
 
@@ -40,7 +40,7 @@ class Comparison(Schema):
             if ":" in name:
                 raise InputError(f"A cloner study imports no code: {name!r} is no built-in agent.")
             with at(name):
-                agent = make_agent(_OWN_AGENTS.get(name, name), task_kind(self.id))
+                agent = make_agent(_OWN_AGENTS.get(name, name), self.id)
                 prepare(self.id, agent, self.keywords)
         return self
 

@@ -46,13 +46,21 @@ class StudyPlan:
     jobs: list[Job]
 
 
+class _Agent(NamedTuple):
+    """One choice from the lists of an agent's table."""
+
+    key: str  # Where the file names it.
+    spec: AgentTable
+    details: dict[str, Any]  # The fields of its cells that tell of a sweep.
+
+
 class _Task(NamedTuple):
     """One choice from the lists of an environment's table."""
 
     key: str  # Where the file names it.
     table: EnvironmentTable
     keywords: dict[str, Any]
-    agents: list[tuple[str, AgentTable]]  # With their keys.
+    agents: list[_Agent]
     budgets: list[Any]  # Rising. None: the environment's own.
     instances: int
 
@@ -68,9 +76,10 @@ def make_plan(study: PathLike | Mapping[str, Any]) -> StudyPlan:
     runs: dict[tuple, dict[str, Any]] = {}
     tasks = list(_tasks(design))
     for task, setting in zip(tasks, _settings(tasks), strict=True):
-        for key, agent in task.agents:
+        for key, agent, details in task.agents:
             with at(f"{task.key} ({task.table.id}) with {key} ({agent.title})"):
                 for run in _runs(task, setting, agent, design.seeds):
+                    run |= details
                     place = tuple(run[name] for name in (*CELL, "seed"))
                     if _stored(runs.setdefault(place, run)) != _stored(run):
                         raise InputError("An earlier table fills the same cell. Give it a label.")
@@ -95,13 +104,33 @@ def _job(
     return Job(function, arguments, needs or {}, f"{work} {label}", fingerprint)
 
 
+def _agents(key: str, table: AgentTable) -> list[_Agent]:
+    parts = {"options": table.options, "train": table.train or {}}
+    with at(key):  # An empty list is a value, as in conditions = [].
+        choices = sweep({f"{p}.{k}": v for p in parts for k, v in parts[p].items() if v != []})
+    agents = []
+    for choice in choices:
+        update = {
+            part: {k: choice.get(f"{part}.{k}", v) for k, v in values.items()}
+            for part, values in parts.items()
+            if values
+        }
+        label = describe(table.title, {k.partition(".")[2]: v for k, v in choice.items()})
+        details = {"sweep": table.title, "swept": choice} if choice else {}
+        agents.append(_Agent(key, table.model_copy(update=update | {"label": label}), details))
+    return agents
+
+
 def _tasks(design: Design) -> Iterator[_Task]:
-    by_label = {a.title: (f"[[agents]] {number}", a) for number, a in enumerate(design.agents, 1)}
+    numbered = enumerate(design.agents, 1)
+    by_label = {table.title: _agents(f"[[agents]] {n}", table) for n, table in numbered}
     runs = 0
     for number, table in enumerate(design.environments, 1):
         with at(key := f"[[environments]] {number}"):
             labels = table.agents or by_label
-            agents = [checks.choose("entry of agents", label, by_label) for label in labels]
+            agents = [
+                a for name in labels for a in checks.choose("entry of agents", name, by_label)
+            ]
             budgets: list[Any] = sorted(table.budgets or design.budgets or ()) or [None]
             instances = table.instances or design.instances
             checks.whole("diagnostics", table.diagnostics, 0, instances)
@@ -142,15 +171,16 @@ def _runs(
     env_id, traced = task.table.id, task.table.diagnostics
     keywords, files = _pinned(task.keywords)
     condition = describe("", _condition(keywords)).removeprefix("count_law=")
-    agent, source = _source(spec, task_kind(env_id))
+    agent, source = _source(spec, env_id)
     for budget in task.budgets:
         given = task_class(env_id).with_budget(budget, keywords) if budget else keywords
         trainings: dict[int, Job] = {}
+        about = {"env_id": env_id}
         if spec.train is None:
-            solver = make_agent(agent, task_kind(env_id), **spec.options)
+            solver = make_agent(agent, env_id, **spec.options)
             brief = prepare(env_id, solver, given)[0].brief
         else:
-            brief, trainings = _trainings(env_id, given, spec, seeds)
+            brief, about["trained_on"], trainings = _trainings(env_id, given, spec, seeds)
         if traced and brief.model.ansatz == "gates":
             raise InputError("diagnostics follow angles, and this agent builds gates.")
         size = getattr(brief.model, "n_qubits", None)
@@ -171,7 +201,7 @@ def _runs(
                 jobs[work] = _job(work, arguments, label, needs, agent=source, files=files)
             if brief.kind == "cloner":
                 jobs["floor"] = _job("floor", where, place)
-            yield cell | {"seed": seed, "env_id": env_id, "jobs": jobs}
+            yield cell | about | {"seed": seed, "jobs": jobs}
 
 
 def _hash(path: Path) -> str:
@@ -186,26 +216,26 @@ def _pinned(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]
     return {**keywords, "target": str(Path(target).absolute())}, {"target": _hash(Path(target))}
 
 
-def _source(spec: AgentTable, kind: str) -> tuple[str, Any]:
+def _source(spec: AgentTable, env_id: str) -> tuple[str, Any]:
     """The agent's name for a worker, and what stands behind it: an edit there makes new jobs."""
     name = spec.name
     if spec.train is not None:
         return name, None
     if name in OPTIMISERS:
-        return name, preset(name, kind)
+        return name, preset(name, task_kind(env_id), env_id)
     if name in POLICIES:
         return name, [file_digests(path) for path in sorted(PRESETS.glob(f"policies/{name}.*"))]
     if Path(name).is_dir():
         return str(Path(name).absolute()), file_digests(Path(name))
-    make_agent(name, kind, **spec.options)  # Imports it, or says what is wrong.
+    make_agent(name, env_id, **spec.options)  # Imports it, or says what is wrong.
     file = getattr(sys.modules[name.partition(":")[0]], "__file__", None)
     return name, file and _hash(Path(file))
 
 
 def _trainings(
     env_id: str, given: dict[str, Any], spec: AgentTable, seeds: list[int]
-) -> tuple[Brief, dict[int, Job]]:
-    """The brief of the task that the policy is scored on, and its training for each seed."""
+) -> tuple[Brief, str, dict[int, Job]]:
+    """The brief that the policy is scored on, where it is trained, and that job for each seed."""
     from qse_agents.policies.recipe import Recipe
     from qse_agents.policies.scope import fitting_brief
 
@@ -218,8 +248,9 @@ def _trainings(
         raise InputError("max_steps belongs in train: an evaluation spends all the shots.")
     with at("train"):
         brief = fitting_brief(recipe, env_id, given)
-    label = f"{spec.title} on {describe(recipe.env_id, keywords)}"
-    return brief, {
+    label = f"{spec.title} on {(place := describe(recipe.env_id, keywords))}"
+    jobs = {
         seed: _job("train", vars(recipe) | {"seed": seed}, f"{label}, seed {seed}", files=files)
         for seed in seeds
     }
+    return brief, place, jobs

@@ -1,5 +1,6 @@
 """A study's stored results: as cells of arrays, as a tidy table, and as CSV."""
 
+from collections import ChainMap
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from qse_agents.storage import PathLike, atomic, read_record
 from qse_agents.study import old_cloner
-from qse_agents.study.cells import CELL, Cell
+from qse_agents.study.cells import CELL, DETAILS, Cell, grouped
 from qse_agents.study.jobs import Store, digest
 from qse_gym.errors import InputError
 
@@ -16,6 +17,7 @@ MANIFEST, FORMAT_VERSION = "study.json", 2
 CLONER_NAME = "Training a quantum cloner"
 _EPISODE = ("instance_seed", "error", "shots_used", "queries")
 _COLUMNS = ("study", "env_id", *CELL, "seed", "instance", *_EPISODE, "metric", "limit")
+_TRAINING = ("agent", "trained_on", "seed", "steps", "shots", "mean_error", "median_error")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -47,7 +49,8 @@ class Results:
                 self.protocol = place, found["protocol"]["value"]
             if "evaluate" in found:
                 names = tuple(run[name] for name in CELL)
-                cell = cells.setdefault(names, Cell(run["env_id"], *names))
+                details = {key: run[key] for key in ("env_id", *CELL, *DETAILS) if key in run}
+                cell = cells.setdefault(names, Cell(**details))
                 for work in found:
                     cell.records[work][run["seed"]] = found[work]
         self.cells = list(cells.values())
@@ -69,7 +72,22 @@ class Results:
             for seed, score in zip(cell.records["evaluate"], cell.values("evaluate"), strict=True):
                 for index, episode in enumerate(zip(*map(score.get, _EPISODE), strict=True)):
                     rows.append((*place, seed, index, *episode, score["metric"], cell.limit))
-        return pd.DataFrame(rows, columns=_COLUMNS).astype({"n_qubits": "Int64", "limit": float})
+        table = pd.DataFrame(rows, columns=_COLUMNS).astype({"n_qubits": "Int64", "limit": float})
+        return self._with_swept(table)
+
+    def training(self) -> pd.DataFrame:
+        """One row for each point of each training's curve."""
+        rows = [
+            {"agent": agent, "trained_on": task, "seed": seed, **point}
+            for (agent, task), cells in grouped(self.cells, "agent", "trained_on").items()
+            for seed, curve in ChainMap(*(cell.training_curves for cell in cells)).items()
+            for point in curve
+        ]
+        return self._with_swept(pd.DataFrame(rows, columns=_TRAINING))
+
+    def _with_swept(self, table: pd.DataFrame) -> pd.DataFrame:
+        swept = pd.DataFrame.from_dict({c.agent: c.swept for c in self.cells}, orient="index")
+        return table if swept.empty else table.join(swept, on="agent")
 
     def costs(self) -> pd.DataFrame:
         """One row for each cell: the mean cost of one training, and of one episode."""

@@ -11,7 +11,7 @@ from qse_agents import trials
 from qse_agents.agent import Agent
 from qse_agents.zoo import make_agent
 from qse_gym.checks import options_among
-from qse_gym.envs.experiment import task_class, task_kind
+from qse_gym.envs.experiment import task_class
 from qse_gym.envs.lab import Referee
 from qse_gym.physics.cloning import best_setting
 from qse_gym.sampling.streams import episode_seeds
@@ -20,25 +20,26 @@ POLICY = "policy"
 
 
 def train(folder: Path, keywords: dict[str, Any], **recipe: Any) -> dict[str, Any]:
-    """Train a policy into `folder`/policy, and return what it cost."""
+    """Train a policy into `folder`/policy, and return its cost and its learning curve."""
     from qse_agents.policies import training
     from qse_agents.study.diagnostics.policy_gradient import GradientWatch
 
     # A resumed training would end on other weights than an unbroken one, so it starts over.
     shutil.rmtree(out := folder / POLICY, ignore_errors=True)
     watch, start = GradientWatch(), time.perf_counter()
-    record = training.train(out=out, callback=watch, **recipe, **keywords).record
+    policy = training.train(out=out, callback=watch, **recipe, **keywords)
     return {
-        "steps": record["steps_done"],
-        "shots": record["shots"],
+        "steps": policy.record["steps_done"],
+        "shots": policy.record["shots"],
         "seconds": time.perf_counter() - start - watch.seconds,
-        "cpu_seconds": record["seconds"] - watch.cpu_seconds,
+        "cpu_seconds": policy.record["seconds"] - watch.cpu_seconds,
         "gradient": watch.points,
+        "curve": policy.curve,
     }
 
 
 def _agent(env_id: str, agent: str, options: dict[str, Any], trained: Path | None = None) -> Agent:
-    return make_agent(trained / POLICY if trained else agent, task_kind(env_id), **options)
+    return make_agent(trained / POLICY if trained else agent, env_id, **options)
 
 
 def evaluate(

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -46,10 +47,10 @@ class Plot:
         self.axes.vlines(x, low, high, self.styles[agent]["color"], linewidth=1)
         self.line(agent, x, values, **style)
 
-    def band(self, agent: str, x: Any, estimates: Any) -> None:
+    def band(self, agent: str, x: Any, estimates: Any, **style: Any) -> None:
         values, low, high = np.transpose(estimates)
         self.axes.fill_between(x, low, high, color=self.styles[agent]["color"], alpha=0.18, lw=0)
-        self.line(agent, x, values, marker="")
+        self.line(agent, x, values, **style)
 
     def guide(self, label: str, x: Any, y: Any, style: str = "k--") -> None:
         self.legend[label] = self.axes.plot(x, y, style, linewidth=1)[0]
@@ -81,8 +82,8 @@ def _power(value: float, position: float) -> str:
 
 class Canvas:
     def __init__(self, agents: Sequence[str]) -> None:
-        looks = zip(agents, cycle(_COLOURS), cycle("os^Dv<>P"))
-        self.styles = {agent: {"color": colour, "marker": mark} for agent, colour, mark in looks}
+        looks = ({"color": c, "marker": m} for c, m in zip(cycle(_COLOURS), cycle("os^Dv<>P")))
+        self.styles = defaultdict(looks.__next__, zip(agents, looks, strict=False))
 
     def pages(
         self, groups: Mapping[str, list[Cell]], draw: Callable[[Plot, list[Cell]], None]
@@ -93,12 +94,13 @@ class Canvas:
             own = titles[start : start + _PER_PAGE]
             columns = 4 if len(own) in (4, 7, 8) else min(3, len(own))
             rows = math.ceil(len(own) / columns)
-            size = max(3.2 * columns, 5), 2.45 * rows + 0.6
-            figure, legend = Figure(figsize=size, layout="constrained"), dict[str, Any]()
+            figure, legend = Figure(layout="constrained"), dict[str, Any]()
             for index, title in enumerate(own, 1):
                 axes = figure.add_subplot(rows, columns, index)
                 axes.set_title(textwrap.fill(title, 42, max_lines=3))
                 draw(Plot(axes, self.styles, legend), groups[title])
+            lines = math.ceil(len(legend) / (columns + 1))
+            figure.set_size_inches(max(3.2 * columns, 5), 2.45 * rows + 0.3 + 0.2 * lines)
             if legend:
                 labels = [textwrap.fill(label, 40, max_lines=2) for label in legend]
                 place: Any = {"loc": "outside lower center", "ncols": columns + 1, "frameon": False}

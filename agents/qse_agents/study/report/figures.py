@@ -1,11 +1,14 @@
 """The report's plots. A function's name is its figure's, and its docstring is the caption."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
+from matplotlib.ticker import EngFormatter
 
-from qse_agents.study.cells import Cell, grouped
+from qse_agents.study.cells import Cell, describe, grouped
 from qse_agents.study.report import summary
 from qse_agents.study.report.canvas import Plot
 from qse_agents.study.statistics import interquartile_mean, stratified_estimate
@@ -50,12 +53,12 @@ def shots(plot: Plot, cells: list[Cell]) -> None:
     """Error along the runs with the largest budget. Markers: where each budget ends."""
     for agent, own in _agents(cells, "budget"):
         grid = own[-1].first["checkpoints"][::-4]
-        plot.band(agent, grid, [stratified_estimate(at) for at in own[-1].curves[::-4]])
+        plot.band(agent, grid, [stratified_estimate(at) for at in own[-1].curves[::-4]], marker="")
         plot.points(agent, [c.budget for c in own], [c.estimate for c in own], linestyle="")
     top = plot.axes.dataLim.ymax
     if known := [cell for cell in cells if cell.limit]:
         score = max(known, key=lambda cell: cell.budget).first
-        limits = np.array(score["limits"])
+        limits = np.array(score["limits"], float)
         plot.guide(LIMIT, score["checkpoints"], np.where(limits < 2 * top, limits, np.nan))
     plot.logarithmic()
     plot.axes.set(xlabel="shots N", ylabel=cells[0].metric)
@@ -145,5 +148,39 @@ def conditions(plot: Plot, cells: list[Cell]) -> None:
     plot.axes.set(ylabel=cells[0].metric)
 
 
-_ALL = (qubits, shots, improvement, rates, wasserstein, variance, signal, conditions)
-PLOTS = {draw.__name__: draw for draw in _ALL}
+def sweep(plot: Plot, cells: list[Cell]) -> None:
+    """Final error at each value of a swept hyperparameter.
+
+    The lowest of many points is partly luck: run the chosen values again on other seeds.
+    """
+    choices = {key: [str(cell.swept[key]) for cell in cells] for key in cells[0].swept}
+    key = max(choices, key=lambda key: len(set(choices[key])))
+    ticks, lines = list(dict.fromkeys(choices[key])), defaultdict(list)
+    for cell, choice in zip(cells, choices[key], strict=True):
+        others = {k.partition(".")[2]: v for k, v in cell.swept.items() if k != key}
+        lines[describe(cell.sweep, others)].append((ticks.index(choice), cell.estimate))
+    for label, points in lines.items():
+        plot.points(label, *zip(*points, strict=True))
+    plot.logarithmic(x=False)
+    plot.axes.set_xticks(range(len(ticks)), [textwrap.shorten(tick, 20) for tick in ticks])
+    plot.axes.set(xlabel=key.partition(".")[2], ylabel=cells[0].metric)
+
+
+def training(plot: Plot, cells: list[Cell]) -> None:
+    """The mean error of the policy, without exploration noise, as its training goes on.
+
+    It is measured on the task of the training, on instances that training never meets. A line is
+    the mean over the seeds, and its band spans the best and the worst seed.
+    """
+    for agent, own in _agents(cells):
+        curves = [pd.DataFrame(curve) for curve in own[0].training_curves.values()]
+        steps = curves[0].steps
+        errors = np.array([np.interp(steps, curve.steps, curve.mean_error) for curve in curves])
+        plot.band(agent, steps, np.transpose([errors.mean(0), errors.min(0), errors.max(0)]))
+    plot.logarithmic(x=False)
+    plot.axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    plot.axes.set(xlabel="training steps", ylabel=f"mean {cells[0].metric}")
+
+
+_PANELS = (qubits, shots, rates, wasserstein, variance, signal, conditions)
+PLOTS = {draw.__name__: draw for draw in (improvement, sweep, training, *_PANELS)}

@@ -39,6 +39,7 @@ def _write(results: Results) -> None:
     folder, figures, written = results.folder, results.folder / "figures", set()
     write_csv(results.episodes(), folder / "results.csv")
     write_csv(results.costs(), folder / "costs.csv")
+    write_csv(results.training(), folder / "training.csv")
     figures.mkdir(exist_ok=True)
     canvas = Canvas([agent for (agent,) in grouped(results.cells, "agent")])
 

@@ -9,6 +9,7 @@ from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, clip
 from qse_gym.errors import InputError
+from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import bits
 from qse_gym.tasks.base import Brief
 
@@ -30,10 +31,10 @@ class DirectControl(Control):
     whose action only sets the final estimate.
 
     Action: a move of each of the d angles, a direction of d entries, a log step size and a log
-    radius. The estimate moves by move × step, and the step shrinks as the episode goes on. The
-    probe lies at the radius from the new estimate, along the direction. Where a probe has M passes,
-    one more entry sets log M against the passes so far, and the control phase is M × the estimate
-    + that offset.
+    radius. The estimate moves by move × step, and the step shrinks as the episode goes on, under
+    drift by half at most. The probe lies at the radius from the new estimate, along the direction.
+    Where a probe has M passes, one more entry sets log M against the passes so far, the step is
+    divided by the last M, and the control phase is M × the estimate + the probe's offset.
 
     With `absolute=True` the action is the estimate / π, then the probe / π, then where there are
     passes an entry a for M = budget^((a + 1)/2). With `shots_per_step="chosen"`, one last entry
@@ -68,6 +69,8 @@ class DirectControl(Control):
             each = 1 if brief.passes else -(-brief.shots // brief.steps)
             each = each if shots_per_step is None or self.chosen else shots_per_step  # type: ignore[assignment]
             self.shots = np.full(size, checks.whole("shots_per_step", each, 1, checks.MAX_SHOTS))
+        # A state that drifts needs steps of some size for ever.
+        self.oldest = 2 * d if getattr(brief.model, "drift", None) else ENDLESS
         self.used, self.age = np.zeros((2, size), np.int64)
         self.passes = np.ones(size)  # Of the last probe.
         self.moments = np.zeros((size, 2))  # The running mean and variance of the successes.
@@ -83,7 +86,13 @@ class DirectControl(Control):
         brief = self.brief
         if self.chosen:
             self.shots[rows] = np.rint(brief.shots ** ((actions[:, -1].clip(-1, 1) + 1) / 2))  # type: ignore[index]
-        state = self.estimate, self.passes, self.used, self.age, self.observation
+        state = (
+            self.estimate,
+            self.passes,
+            self.used,
+            np.minimum(self.age, self.oldest),
+            self.observation,
+        )
         return _propose(
             rows, actions, *state, self.absolute, brief.passes, brief.width, brief.shots
         )

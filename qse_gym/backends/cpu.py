@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -115,20 +116,15 @@ def _threads(batch: int, seconds: float) -> int:
 
 
 def _run(arrays: tuple[np.ndarray, ...], batch: int, seconds: float, check: bool) -> None:
-    if (threads := _threads(batch, seconds)) == 1:
-        fault = run(*arrays, 0, batch, check) if batch else 0
-    else:
-        fault = _share(arrays, batch, threads, check)
-    if fault:
+    if fault := in_threads(lambda first, last: run(*arrays, first, last, check), batch, seconds):
         raise InputError(MESSAGES[fault])
 
 
-def _share(arrays: tuple[np.ndarray, ...], batch: int, threads: int, check: bool) -> int:
-    """Run the kernel on an equal share of the batch in each thread, this one included."""
-
-    def work(part: int) -> int:
-        return run(*arrays, batch * part // threads, batch * (part + 1) // threads, check)
-
+def in_threads(work: Callable[[int, int], int], batch: int, seconds: float) -> int:
+    """The worst fault of `work(first, last)` over equal shares of a batch, `seconds` a row."""
+    if (threads := _threads(batch, seconds)) == 1:
+        return work(0, batch) if batch else 0
+    edges = [batch * part // threads for part in range(threads + 1)]
     with ThreadPoolExecutor(threads - 1) as pool:
-        others = pool.map(work, range(1, threads))
-        return max(work(0), *others)
+        others = pool.map(work, edges[1:-1], edges[2:])
+        return max(work(0, edges[1]), *others)

@@ -64,6 +64,11 @@ class Simulator:
             raise InputError(MESSAGES[BAD_SHAPES])
         return self._engine.overlap(states, rows, angles, batch, False)
 
+    def infidelity(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """1 - `overlap`, as the weight on the other outcomes, which keeps its digits near 0."""
+        rest = self.apply_rows(states, rows, angles)[:, 1:]
+        return np.minimum(np.vecdot(rest, rest).real, 1)
+
     def apply_rows(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """`apply(states[rows], angles)` for inner loops, with the arrays that `overlap` takes."""
         batch = len(rows)

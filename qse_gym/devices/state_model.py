@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from qse_gym import checks
 from qse_gym.backends.grid import GateGrid
+from qse_gym.backends.local import LocalSimulator, dense_seconds
+from qse_gym.backends.mps import MatrixProductState
 from qse_gym.backends.simulator import Simulator
 from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics import ansaetze
@@ -59,11 +61,17 @@ class StateModel:
 
     @property
     def n_qubits(self) -> int:
+        """n."""
         return self.simulator.n_qubits
 
     def circuit(self) -> QuantumCircuit:
         """The ansatz as a parameterised Qiskit circuit."""
         return as_qiskit(self.gates).copy()
+
+
+def is_local(ansatz: object) -> bool:
+    """Whether the keyword `ansatz` names the one that a matrix product state can run."""
+    return isinstance(ansatz, str) and ansatz == "local"
 
 
 def compiled_ansatz(
@@ -72,8 +80,13 @@ def compiled_ansatz(
     depth: int | None,
     preparation: Circuit | QuantumCircuit | None,
     device: str,
+    nominal: object = None,
 ) -> tuple[str, Circuit | QuantumCircuit, Any]:
-    """The first three fields of `StateModel`."""
+    """The first three fields of `StateModel`, with the faster engine where two can run it."""
+    if isinstance(nominal, MatrixProductState) and is_local(ansatz) and device == "cpu":
+        simulator = LocalSimulator(nominal, preparation)
+        if simulator.wide or simulator.seconds < dense_seconds(n):
+            return "local", _gates(ansatz, n, depth, preparation), simulator
     if ansatz is GateGrid:
         if device != "cpu":
             raise InputError(f"control='gates' runs on device='cpu', not {device!r}.")
@@ -101,9 +114,7 @@ def _gates(
     if isinstance(ansatz, str):
         if preparation is None:
             raise InputError("ansatz='local' needs a nominal state to turn; use ansatz='hea'.")
-        if isinstance(preparation, Circuit):
-            return ansaetze.local(preparation)
-        return ansaetze.local(Circuit(n, ())).to_qiskit().compose(preparation.inverse())
+        return ansaetze.local(preparation)
     from qiskit import QuantumCircuit
 
     if not isinstance(ansatz, QuantumCircuit):

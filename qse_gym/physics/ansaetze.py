@@ -3,9 +3,15 @@
 Each rotation is RX·RY·RZ. Z-Y-Z Euler angles would lose a direction at the start, θ = 0.
 """
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from qse_gym.physics.gates import Circuit, Gate
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
 
 
 def _rotations(n: int, layer: int) -> list[Gate]:
@@ -16,8 +22,11 @@ def _rotations(n: int, layer: int) -> list[Gate]:
     ]
 
 
-def local(preparation: Circuit) -> Circuit:
+def local(preparation: Circuit | QuantumCircuit) -> Circuit | QuantumCircuit:
     """One trainable rotation per qubit, then the fixed inverse of the nominal preparation."""
+    if not isinstance(preparation, Circuit):
+        n = preparation.num_qubits
+        return Circuit(n, tuple(_rotations(n, 0)), 3 * n).to_qiskit().compose(preparation.inverse())
     n = preparation.n_qubits
     return Circuit(n, (*_rotations(n, 0), *preparation.inverse().gates), 3 * n)
 

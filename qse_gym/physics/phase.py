@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 from qse_gym.physics.fisher import mixed_information
-from qse_gym.physics.states import best_twist
+from qse_gym.physics.states import best_twist, ghz_amplitudes, one_axis_amplitudes
 
 PROBES = ("ghz", "product", "dicke", "squeezed")
 
@@ -31,17 +31,15 @@ def probe_amplitudes(
         raise InputError("excitations applies only to probe='dicke'.")
     if strength is not None and name != "squeezed":
         raise InputError("strength applies only to probe='squeezed'.")
-    k = np.arange(n + 1)
-    product = np.sqrt([math.comb(n, ones) / 2**n for ones in range(n + 1)])
     if name == "product":
-        return product
+        return one_axis_amplitudes(n, 0).real
     if name == "ghz":
-        return (k % n == 0) / math.sqrt(2)
+        return ghz_amplitudes(n)
     if name == "dicke":
         ones = n // 2 if excitations is None else checks.whole("excitations", excitations, 0, n)
-        return _along_best_axis((k == ones).astype(complex))
+        return _along_best_axis(np.eye(n + 1, dtype=complex)[ones])
     twist = best_twist(n) if strength is None else checks.real("strength", strength)
-    return _along_best_axis(product * np.exp(-1j * twist * (n / 2 - k) ** 2))
+    return _along_best_axis(one_axis_amplitudes(n, twist))
 
 
 def _along_best_axis(state: np.ndarray) -> np.ndarray:
@@ -79,6 +77,7 @@ class Probe:
 
     @property
     def n_qubits(self) -> int:
+        """n."""
         return len(self.amplitudes) - 1
 
     @cached_property
@@ -92,9 +91,8 @@ class Probe:
         n, total = self.n_qubits, 0.0
         for singlets in range(n // 2 + 1 if self.dephasing else 1):
             weights, vectors = np.linalg.eigh(self._sector(singlets))
-            copies = math.comb(n, singlets) * (n - 2 * singlets + 1) / (n - singlets + 1)
             spin = vectors.T @ (np.arange(len(weights))[:, None] * vectors)
-            total += copies * mixed_information(weights, spin)
+            total += mixed_information(weights, spin)
         return total
 
     def failure(self, offsets: ArrayLike) -> np.ndarray:
@@ -110,17 +108,23 @@ class Probe:
         return max(1 - float(terms.sum()), 0.0) if self.dephasing else 0.0, weights
 
     def _sector(self, singlets: int) -> np.ndarray:
-        """The dephased state between the states |singlets> ⊗ Dicke(m, k) of the other m qubits."""
+        """The dephased state between the states |singlets> ⊗ Dicke(m, k) of the other m qubits.
+
+        It is multiplied by the number of such sectors.
+        """
         n, m, kept = self.n_qubits, self.n_qubits - 2 * singlets, 1 - self.dephasing
 
-        def coherence(k: int, j: int) -> float:  # Two strings that share `both` ones.
-            pairs = (
-                math.comb(k, both) * math.comb(m - k, j - both) * kept ** (k + j - 2 * both)
-                for both in range(min(k, j) + 1)
-            )
-            return math.sqrt(math.comb(m, k) / math.comb(m, j)) * sum(pairs)
+        # Row k sums kept^distance from one string with k ones to all strings with j ones.
+        powers = [_binomials(ones) * kept ** np.arange(ones + 1) for ones in range(m + 1)]
+        sums = np.array([np.convolve(powers[k][::-1], powers[m - k]) for k in range(m + 1)])
+        roots, copies = (
+            np.sqrt(_binomials(m)),
+            math.comb(n, singlets) * (m + 1) / (n - singlets + 1),
+        )
+        inner = (self.amplitudes / np.sqrt(_binomials(n)))[singlets : n + 1 - singlets]
+        return copies * (1 - kept**2) ** singlets * np.outer(inner * roots, inner / roots) * sums
 
-        block = np.array([[coherence(k, j) for j in range(m + 1)] for k in range(m + 1)])
-        strings = self.amplitudes / np.sqrt([math.comb(n, k) for k in range(n + 1)])
-        inner = strings[singlets : n + 1 - singlets]
-        return (1 - kept**2) ** singlets * np.outer(inner, inner) * block
+
+@cache
+def _binomials(n: int) -> np.ndarray:
+    return np.array([math.comb(n, k) for k in range(n + 1)], float)

@@ -38,12 +38,28 @@ def one_axis_twisted(n: int, strength: float) -> Circuit:
     return Circuit(n, (*product(n).gates, *twists))
 
 
+def ghz_amplitudes(n: int) -> np.ndarray:
+    """[n + 1] amplitudes of `ghz` on the Dicke states, by their number of ones."""
+    return (np.arange(n + 1) % n == 0) / math.sqrt(2)
+
+
+def one_axis_amplitudes(n: int, strength: float) -> np.ndarray:
+    """Those of `one_axis_twisted`."""
+    sizes = np.sqrt([math.comb(n, ones) / 2**n for ones in range(n + 1)])
+    return sizes * np.exp(-1j * strength * (n / 2 - np.arange(n + 1)) ** 2)
+
+
 def two_axis_twisted(n: int, strength: float) -> Circuit:
     """exp(-i·strength·(JxJy + JyJx))|0>^n."""
+    return symmetric(two_axis_amplitudes(n, strength))
+
+
+def two_axis_amplitudes(n: int, strength: float) -> np.ndarray:
+    """Those of `two_axis_twisted`."""
     k = np.arange(1, n + 1)
     raising = np.diag(np.sqrt(k * (n - k + 1.0)), 1)  # J+ on Dicke states: one excitation fewer.
     energies, vectors = np.linalg.eigh((raising @ raising - raising.T @ raising.T) / 2j)
-    return symmetric(vectors @ (np.exp(-1j * strength * energies) * vectors[0].conj()))
+    return vectors @ (np.exp(-1j * strength * energies) * vectors[0].conj())
 
 
 def symmetric(amplitudes: np.ndarray) -> Circuit:

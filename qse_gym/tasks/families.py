@@ -3,29 +3,40 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from qse_gym import checks
+from qse_gym.backends import mps
 from qse_gym.circuits.targets import read_target
 from qse_gym.errors import InputError
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
 
-_ROTATED: dict[str, Any] = {"spread": 0.4, "ansatz": "local"}
+SPREAD = 0.4  # Radians. It leaves p near exp(-0.12·n), which is 0.06 on 24 qubits.
+
+
+def _rotated(n: int) -> dict[str, Any]:
+    """The default keywords. Above 24 qubits, the spread keeps p where it is on 3 of them."""
+    spread = SPREAD if n <= checks.MAX_QUBITS else SPREAD * math.sqrt(3 / n)
+    return {"spread": spread, "ansatz": "local"}
 
 
 class GHZTask(StateTask):
     def __init__(self, size: int, *, n_qubits: int = 3, **common: Any) -> None:
-        n = checks.qubit_count(n_qubits)
-        super().__init__(size, n, states.ghz(n), **_ROTATED | common)
+        n = mps.qubit_count(n_qubits)
+        nominal = mps.symmetric_state(states.ghz_amplitudes(n))
+        super().__init__(size, n, states.ghz(n), nominal, **_rotated(n) | common)
 
 
 class DickeTask(StateTask):
     def __init__(
         self, size: int, *, n_qubits: int = 4, excitations: int | None = None, **common: Any
     ) -> None:
-        n = checks.qubit_count(n_qubits)
+        n = mps.qubit_count(n_qubits)
         k = min(2, max(n - 1, 1)) if excitations is None else excitations
-        preparation = states.dicke(n, checks.whole("excitations", k, 0, n))
-        super().__init__(size, n, preparation, **_ROTATED | common)
+        k = checks.whole("excitations", k, 0, n)
+        nominal = mps.symmetric_state(np.eye(n + 1)[k])
+        super().__init__(size, n, states.dicke(n, k), nominal, **_rotated(n) | common)
 
 
 class SqueezedTask(StateTask):
@@ -38,14 +49,19 @@ class SqueezedTask(StateTask):
         strength: float | None = None,
         **common: Any,
     ) -> None:
-        n = checks.qubit_count(n_qubits)
+        n = mps.qubit_count(n_qubits)
         twists = {  # With the strength χt near which each squeezes most.
-            "one-axis": (states.one_axis_twisted, states.best_twist(n)),
-            "two-axis": (states.two_axis_twisted, math.log(2 * n) / (2 * n)),
+            "one-axis": (states.one_axis_twisted, states.one_axis_amplitudes, states.best_twist(n)),
+            "two-axis": (
+                states.two_axis_twisted,
+                states.two_axis_amplitudes,
+                math.log(2 * n) / (2 * n),
+            ),
         }
-        twist, best = checks.choose("twisting", twisting, twists)
-        preparation = twist(n, best if strength is None else checks.real("strength", strength))
-        super().__init__(size, n, preparation, **_ROTATED | common)
+        twist, amplitudes, best = checks.choose("twisting", twisting, twists)
+        strength = best if strength is None else checks.real("strength", strength)
+        nominal = mps.symmetric_state(amplitudes(n, strength))
+        super().__init__(size, n, twist(n, strength), nominal, **_rotated(n) | common)
 
 
 class HaarTask(StateTask):

@@ -39,16 +39,17 @@ class NoisyTask(GHZTask):
         self.model = replace(self.model, noise=ranges)
         self.brief = replace(self.brief, model=self.model)
         self.device, self.ideal = _DrawnNoiseDevice(size, self.model), False
+        self.choose_form()
 
 
 class _DrawnNoiseDevice(SimulatedDevice):
     def __init__(self, size: int, model: StateModel) -> None:
         super().__init__(size, model.simulator, model.count_law, model.readout, Noise())
         self.whole, self.most = True, np.array([model.noise.depolarising, model.noise.readout])
-        self.rates = np.zeros((size, 2))
 
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
-        self.rates[rows] = self.most * uniforms(streams, rows, 2)
+        self.rates[rows] = (self.most * uniforms(streams, rows, 2))[:, [0, 1, 1]]
+        super().reset(rows, streams)
 
     def _corrupted(self, rotated: np.ndarray, owners: np.ndarray) -> np.ndarray:
         return _each_corrupted(rotated, owners, self.rates)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.backends import mps
 from qse_gym.compiled import compiled
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.devices.readers import RunReader
@@ -36,6 +37,7 @@ class PhaseModel:
 
     @property
     def n_qubits(self) -> int:
+        """n."""
         return self.probe.n_qubits
 
     def circuit(self) -> QuantumCircuit:
@@ -67,7 +69,7 @@ class PhaseTask(Task):
         count_cap: int | None = None,
         count_failures: int | None = None,
     ) -> None:
-        n = checks.qubit_count(n_qubits)
+        n = mps.qubit_count(n_qubits)
         shots, runs = checks.shot_count(shots), checks.run_count(runs_per_step)
         amplitudes = probe_amplitudes(probe, n, excitations, strength)
         self.probe = Probe(amplitudes, checks.real("dephasing", dephasing, 0, 1))
@@ -91,7 +93,7 @@ class PhaseTask(Task):
     @property
     def targets(self) -> np.ndarray:
         """[B, 2^n] probe states with their hidden phases, before any dephasing."""
-        n = self.probe.n_qubits
+        n = checks.qubit_count(self.probe.n_qubits)
         checks.require_memory(48 * len(self.phases) * 2**n, "The hidden states of this batch")
         k = np.arange(n + 1)
         strings = self.probe.amplitudes / np.sqrt([math.comb(n, ones) for ones in range(n + 1)])

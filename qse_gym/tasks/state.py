@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.backends.local import LocalSimulator, turn
+from qse_gym.backends.mps import MatrixProductState
 from qse_gym.backends.simulator import Simulator
 from qse_gym.circuits.targets import read_target
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.devices.readers import RunReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.state import make_device
-from qse_gym.devices.state_model import StateModel, compiled_ansatz
+from qse_gym.devices.state_model import StateModel, compiled_ansatz, is_local
 from qse_gym.errors import InputError, InputTypeError
-from qse_gym.physics import bounds, states
+from qse_gym.physics import bounds, rotations
 from qse_gym.physics.counts import CountLaw
 from qse_gym.physics.gates import Circuit
 from qse_gym.physics.noise import Noise, is_aer_model
 from qse_gym.sampling.states import haar_states, random_rotations
 from qse_gym.sampling.streams import generator
 from qse_gym.tasks.base import ASYMPTOTIC, SMOOTHED_RUNS, Brief, Task
+from qse_gym.tasks.state_pictures import draw_bloch_vectors, draw_turns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,14 +36,18 @@ TargetSampler = Callable[[np.random.Generator], Any]
 
 
 class StateTask(Task):
-    """A nominal state with each qubit turned at random, or with no nominal a Haar-random state."""
+    """A nominal state with each qubit turned at random, or with no nominal a Haar-random state.
+
+    `nominal` is what `preparation` makes, if that is known already. Given as a matrix product
+    state, it lets the hidden `states` be turns [B, n, 4] in place of vectors [B, 2^n].
+    """
 
     def __init__(
         self,
         size: int,
         n_qubits: int,
         preparation: Circuit | QuantumCircuit | None = None,
-        nominal: np.ndarray | None = None,
+        nominal: np.ndarray | MatrixProductState | None = None,
         *,
         spread: float | str | None = None,
         ansatz: str | QuantumCircuit = "hea",
@@ -63,11 +70,13 @@ class StateTask(Task):
             checks.one_of("spread", spread, ["haar"])
         elif spread is not None:
             spread = checks.real("spread", spread, 0, 1000)
-        self.set_target_sampler(target_sampler)
-        checks.require_memory(
-            16 * 2**n_qubits * (2 * size + 6), f"A batch of {size:,} states of {n_qubits} qubits"
+        self.wide = n_qubits > checks.MAX_QUBITS  # No state vector fits.
+        self.target_sampler = self._checked(target_sampler)
+        if self.wide:
+            _require_sweep(n_qubits, ansatz, noise, backend, device)
+        name, gates, simulator = compiled_ansatz(
+            ansatz, n_qubits, depth, preparation, device, nominal
         )
-        name, gates, simulator = compiled_ansatz(ansatz, n_qubits, depth, preparation, device)
         self.model = StateModel(name, gates, simulator, readout, law, spread)
         start = np.zeros(simulator.n_angles)
         self.brief = Brief(
@@ -78,23 +87,73 @@ class StateTask(Task):
             width=2.0,  # A qubit turned by θ loses sin²(θ/2).
             smoothing=runs / (runs + SMOOTHED_RUNS),
             model=self.model,
-            n_counts=2 if readout == "counts" else 2**n_qubits,
+            n_counts=2 if readout == "counts" or self.wide else 2**n_qubits,
         )
         self.device = make_device(size, self.model, noise, backend, preparation)
         self.simulated = backend is None or isinstance(backend, str)
         quiet = not is_aer_model(noise) and Noise.of(noise) == Noise()
         self.ideal = self.simulated and quiet and law.name != "poisson"  # The limits assume it.
-        if nominal is None and preparation is not None:
-            nominal = Simulator(preparation).apply(None, np.zeros((1, 0)))[0]
-        self.nominal, self.preparation = nominal, preparation
-        self.targets = np.zeros((size, 2**n_qubits), complex)
+        self.preparation, self._given = preparation, nominal
+        self._haar = nominal is None and preparation is None
+        if self._takes_turns():
+            checks.require_memory(128 * n_qubits * size, f"A batch of {size:,} states")
+            self.states = np.tile(rotations.IDENTITY, (size, n_qubits, 1))
+        else:
+            self.states = self._blank_vectors(size)
+
+    @cached_property
+    def nominal(self) -> np.ndarray | None:
+        """The state vector before the hidden turns, if there is one."""
+        if self.preparation is None or isinstance(self._given, np.ndarray):
+            return self._given  # type: ignore[return-value]
+        if self.wide:
+            raise InputError(
+                f"A state of {self.model.n_qubits} qubits is too large for a vector: the limit is "
+                f"{checks.MAX_QUBITS}. The task's `states` say how each qubit is turned."
+            )
+        return Simulator(self.preparation).apply(None, np.zeros((1, 0)))[0]
+
+    @property
+    def targets(self) -> np.ndarray:
+        """[B, 2^n] hidden states, whichever form `states` has."""
+        return self._vectors(self.states)
+
+    def _vectors(self, held: np.ndarray) -> np.ndarray:
+        if held.ndim == 2:
+            return held
+        nominal, vectors = self.nominal, self._blank_vectors(len(held))
+        vectors[:] = nominal
+        turn(vectors, np.arange(len(held)), held)
+        return vectors
+
+    def _blank_vectors(self, size: int) -> np.ndarray:
+        n = checks.qubit_count(self.model.n_qubits)
+        checks.require_memory(
+            16 * 2**n * (2 * size + 6), f"A batch of {size:,} states of {n} qubits"
+        )
+        return np.zeros((size, 2**n), complex)
+
+    def choose_form(self) -> None:
+        """Turn `states` into vectors, if the sampler or the device needs those."""
+        if not self._takes_turns():
+            self.states = self.targets
+
+    def _takes_turns(self) -> bool:
+        return self.target_sampler is None and getattr(self.device, "takes_turns", False)
 
     def set_target_sampler(self, sampler: TargetSampler | None) -> None:
+        """Draw later episodes' hidden states from `sampler`, or with None from the family."""
+        self.target_sampler = self._checked(sampler)
+        self.choose_form()
+
+    def _checked(self, sampler: TargetSampler | None) -> TargetSampler | None:
         if sampler is not None and not callable(sampler):
             raise InputTypeError(
                 "target_sampler must be a function from a NumPy Generator to a state."
             )
-        self.target_sampler = sampler
+        if sampler is not None and self.wide:
+            raise InputError(f"target_sampler takes at most {checks.MAX_QUBITS} qubits.")
+        return sampler
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         n, spread, turns = self.model.n_qubits, self.model.spread, None
@@ -105,49 +164,49 @@ class StateTask(Task):
                     raise InputError(
                         f"target_sampler gave {len(state)} amplitudes; {n} qubits have {2**n}."
                     )
-                self.targets[row] = state
-        elif self.nominal is None:
-            self.targets[rows] = haar_states(n, streams, rows)
+                self.states[row] = state
+        elif self._haar:
+            self.states[rows] = haar_states(n, streams, rows)
         else:
-            self.targets[rows] = self.nominal
+            self.states[rows] = self.nominal if self.states.ndim == 2 else rotations.IDENTITY
             turns = np.zeros((len(rows), 0, 4))
             if spread:
                 turns = random_rotations(n, spread, streams, rows)
-                states.rotate(self.targets, rows, turns)
+                turn(self.states, rows, turns)
         self.device.reset(rows, streams, turns)
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
-        return self.device.measure(self.targets, rows, probes, runs, max_shots, meter)
+        return self.device.measure(self.states, rows, probes, runs, max_shots, meter)
 
     def sample(
         self, rows: np.ndarray, probes: np.ndarray, shots: np.ndarray, meter: Meter
     ) -> Readings:
-        return self.device.sample(self.targets, rows, probes, shots, meter)
+        return self.device.sample(self.states, rows, probes, shots, meter)
 
     def reader(self, rng: np.random.Generator) -> RunReader:
-        outcomes = Bitstrings(self.model.n_qubits, binary=self.model.readout == "counts")
+        outcomes = Bitstrings(self.model.n_qubits, self.model.readout == "counts" or self.wide)
         return RunReader(outcomes, self.model.count_law, rng)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        # The weight on the other outcomes keeps its digits where 1 - p would lose them.
         angles = np.ascontiguousarray(angles, float)
-        rest = self.model.simulator.apply_rows(self.targets, rows, angles)[:, 1:]
-        return np.minimum(np.vecdot(rest, rest).real, 1)
+        return self.model.simulator.infidelity(self.states, rows, angles)
 
     def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        return 1 - self.model.simulator.overlap(self.targets, rows, angles)
+        return 1 - self.model.simulator.overlap(self.states, rows, angles)
 
     @cached_property
     def _parameters(self) -> int | None:
-        if self.nominal is None or not self.model.spread:
+        if self._haar or not self.model.spread:
             return None
+        if isinstance(self._given, MatrixProductState):
+            return len(self._given.directions[0])
         return bounds.local_parameters(self.nominal)
 
     def limit(self, shots: float) -> float | None:
         model, size = self.model, 2**self.model.n_qubits
-        known = self.nominal is not None and not model.spread and model.ansatz in ("local", "gates")
+        known = not self._haar and not model.spread and model.ansatz in ("local", "gates")
         if known or self.target_sampler is not None or not self.ideal:
             return None
         limit = bounds.infidelity_limit(model.n_qubits, shots, model.readout, self._parameters)
@@ -157,17 +216,27 @@ class StateTask(Task):
         if limit <= ASYMPTOTIC * unmeasured:
             return limit
         # On Haar-random states this holds for any number of shots, and any measurement.
-        return (size - 1) / (shots + size) if self.nominal is None else None
+        return (size - 1) / (shots + size) if self._haar else None
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
-        # An entangled state's own Bloch vectors are all zero, so show the state after the circuit.
-        rotated = self.model.simulator.apply_rows(self.targets, np.array([row]), angles[None])[0]
-        vectors = states.bloch_vectors(rotated)
-        qubits = np.arange(len(vectors))
-        for axis, name in enumerate("XYZ"):
-            axes.bar(qubits + (axis - 1) / 4, vectors[:, axis], 1 / 4, label=f"⟨{name}⟩")
-        axes.axhline(0, color="gray", linewidth=0.5)
-        axes.axhline(1, color="C2", linestyle=":", label="goal of ⟨Z⟩")
-        axes.set(title="Bloch vectors after the circuit", xlabel="qubit", ylim=(-1.05, 1.4))
-        axes.set(xticks=qubits[:: 1 + len(qubits) // 13], yticks=[-1, -0.5, 0, 0.5, 1])
-        axes.legend(loc="upper center", ncols=4, fontsize="small", columnspacing=1, frameon=False)
+        simulator, rows = self.model.simulator, np.array([row])
+        if isinstance(simulator, LocalSimulator) and self.wide:
+            left = simulator.remaining(self.states, rows, angles[None])
+            draw_turns(axes, left[0], simulator.state)
+        else:
+            draw_bloch_vectors(axes, simulator.apply(self._vectors(self.states[rows]), angles)[0])
+
+
+def _require_sweep(n_qubits: int, ansatz: Any, noise: Any, backend: Any, device: str) -> None:
+    """Refuse the keywords that need a state vector."""
+    needs = {
+        "ansatz='local'": is_local(ansatz),
+        "device='cpu'": device == "cpu",
+        "no backend (`calibrate` runs an agent on a device)": backend is None,
+        "noise= as a dict, not an Aer model": not is_aer_model(noise),
+    }
+    if missing := [need for need, met in needs.items() if not met]:
+        raise InputError(
+            f"{n_qubits} qubits is past the limit of {checks.MAX_QUBITS} qubits for a state "
+            f"vector. A matrix product state goes further, but needs {', and '.join(missing)}."
+        )

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.backends.local import turn
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.simulated import SimulatedDevice
 from qse_gym.devices.state_model import DriftLaw, StateModel
 from qse_gym.errors import InputError
 from qse_gym.physics.noise import MAX_DRIFT, Noise
-from qse_gym.physics.states import rotate
 from qse_gym.sampling.drift import wander
 from qse_gym.sampling.streams import normals, uniforms
 from qse_gym.tasks.families import GHZTask
@@ -92,7 +92,7 @@ class TrackTask(GHZTask):
 
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         total, counted, budget = self._total[rows], self._counted[rows], self.brief.shots
-        states, path, tick = self.targets[rows], self.path.of(rows), self.path.law.tick
+        states, path, tick = self.states[rows], self.path.of(rows), self.path.law.tick
         while len(idle := np.flatnonzero(counted < budget)):
             shots = np.minimum(tick - counted[idle] % tick, budget - counted[idle])
             total[idle] += shots * (1 - self.model.simulator.overlap(states, idle, angles[idle]))
@@ -108,7 +108,7 @@ class TrackTask(GHZTask):
 
     def _tick(self, rows: np.ndarray, used: np.ndarray) -> None:
         self._count(rows, used)
-        self.path.advance(self.targets, rows)
+        self.path.advance(self.states, rows)
 
 
 class _Path:
@@ -127,7 +127,7 @@ class _Path:
     def advance(self, states: np.ndarray, rows: np.ndarray) -> None:
         law = self.law
         how = math.exp(-law.tick / law.memory), law.jump_rate * law.tick, law.jump_size
-        rotate(states, rows, wander(self.velocities, rows, self.speed, *how, self.streams))
+        turn(states, rows, wander(self.velocities, rows, self.speed, *how, self.streams))
 
     def of(self, rows: np.ndarray) -> "_Path":
         """A copy that holds only `rows`."""

@@ -79,7 +79,7 @@ def test_train_then_evaluate(qse):
         ("run QSE-GZH-v0", "Did you mean 'QSE-GHZ-v0'"),
         ("run QSE-GHZ-v0 --agent snse", "Did you mean 'snes'"),
         ("run QSE-GHZ-v0 --set qubits=2", "Did you mean 'n_qubits'"),
-        ("run QSE-GHZ-v0 --set n_qubits=25", "limit of 24"),
+        ("run QSE-Haar-v0 --set n_qubits=25", "limit of 24"),
         ("run QSE-GHZ-v0 --set shots", "KEY=VALUE"),
         ("run QSE-GHZ-v0 --set seed=1", "seed"),
         ("run QSE-GHZ-v0 --seeds 0", "at least 1"),

@@ -108,7 +108,7 @@ def test_a_target_sampler_draws_each_episodes_state_from_its_seed():
     ("env_id", "keywords", "message"),
     [
         ("QSE-GHZ-v0", {"n_qbits": 2}, "Did you mean 'n_qubits'"),
-        ("QSE-GHZ-v0", {"n_qubits": 25}, "limit of 24"),
+        ("QSE-GHZ-v0", {"n_qubits": 513}, "limit of 512"),
         ("QSE-GHZ-v0", {"n_qubits": 2.5}, "whole number"),
         ("QSE-GHZ-v0", {"shots": 0}, "at least 1"),
         ("QSE-GHZ-v0", {"spread": -1}, "spread"),

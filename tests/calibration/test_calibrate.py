@@ -94,6 +94,24 @@ def test_an_interferometer_is_trained_from_a_dict_of_patterns():
     assert after < before / 10
 
 
+def test_passes_are_charged_on_the_heisenberg_task():
+    rng, cost = np.random.default_rng(0), []
+
+    def apparatus(angles, shots):
+        theta, passes = angles
+        cost.append(passes * shots)
+        good = rng.binomial(shots, (1 + np.cos(passes * 2.0 - theta)) / 2)
+        return good, shots - good
+
+    class Doubler:
+        def run(self, lab, rng):
+            for passes in (1, 2, 4):
+                lab.sample([[0, passes]], 10)
+
+    run = calibrate("QSE-Heisenberg-v0", apparatus, Doubler())
+    assert cost == [10, 20, 40] and run.shots_used == 70
+
+
 class Counter:
     def run(self, lab, rng):
         self.readings = lab.measure(np.full((50, 1), 0.6), runs=60)

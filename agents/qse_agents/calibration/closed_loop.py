@@ -23,7 +23,7 @@ from qse_agents.trials import prepare
 from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.devices.apparatus import Apparatus, FunctionApparatus
-from qse_gym.envs.experiment import task_class, task_kind
+from qse_gym.envs.experiment import task_class
 from qse_gym.envs.lab import BudgetSpent, Lab
 from qse_gym.errors import InputError, InputTypeError
 from qse_gym.sampling.streams import agent_generator, seed_words
@@ -88,8 +88,9 @@ class ClosedLoop:
     ) -> None:
         if hidden := {"backend", "noise", "target_sampler"} & set(keywords):
             raise InputError(f"{min(hidden)}= is for simulated tasks: your apparatus has its own.")
+        task_class(env_id)  # Names an unknown id.
         self.seed = checks.whole("seed", seed, 0)
-        solver = make_agent(agent, task_kind(env_id), **options or {})
+        solver = make_agent(agent, env_id, **options or {})
         if shots is not None:
             keywords = task_class(env_id).with_budget(checks.shot_count(shots), dict(keywords))
         task, self.agent, full = prepare(env_id, solver, keywords)
@@ -112,21 +113,22 @@ class ClosedLoop:
         recorder = Recorder(apparatus, self.reader.outcomes, log, self.brief.shots, progress)
 
         def traced(method: Callable[..., Any], *arguments: Any) -> Any:
-            before, readings = recorder.shots_used, method(recorder, *arguments)
+            before, readings = lab.shots_used, method(recorder, *arguments)
             ends, losses = before + np.cumsum(readings.shots), 1 / (1 + readings.score)
             self._trace += zip(ends[readings.shots > 0], losses[readings.shots > 0], strict=True)
             return readings
 
         measure, sample = partial(traced, self.reader.measure), partial(traced, self.reader.sample)
-        self._lab = Lab(self.brief, measure, sample)
+        self._lab = lab = Lab(self.brief, measure, sample)
         with suppress(BudgetSpent):
-            self.agent.run(self._lab, agent_generator(self.seed))
+            self.agent.run(lab, agent_generator(self.seed))
 
     def result(self, log: MeasurementLog) -> CalibrationResult:
         """The agent's estimate as it stands."""
         angles = self._lab.estimate if self._lab else self.brief.start
         shots, losses = np.reshape(self._trace, (-1, 2)).T
-        return CalibrationResult(angles.copy(), log.shots, shots.astype(np.int64), losses, log.path)
+        used = self._lab.shots_used if self._lab and self.brief.passes else log.shots
+        return CalibrationResult(angles.copy(), used, shots.astype(np.int64), losses, log.path)
 
 
 def _named(value: Any) -> str:

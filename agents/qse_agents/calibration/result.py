@@ -20,7 +20,8 @@ class CalibrationResult:
 
     Attributes:
         angles: The agent's estimate of the best angles, in radians.
-        shots_used: All shots that the apparatus took, those of earlier attempts included.
+        shots_used: All shots that the apparatus took, those of earlier attempts included. On
+            `QSE-Heisenberg-v0` a shot of M passes counts M times.
         probe_shots: The shots used once each probe had been measured.
         probe_losses: The loss measured at each probe: for a state or a phase, the share of shots
             that failed. Probes lie around the estimate, so their loss is above the estimate's.

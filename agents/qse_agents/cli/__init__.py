@@ -1,5 +1,6 @@
 """The `qse` command. Each subcommand is the function `command` of one module here."""
 
+import io
 import sys
 import traceback
 from importlib import import_module
@@ -32,6 +33,8 @@ def make_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     """Run `qse`. Bad input ends in one line on standard error, and exit status 2."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show "±" or a class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     named = tuple(name for name in arguments[:1] if name in COMMANDS)
     try:
         make_app(named or COMMANDS)(arguments, prog_name="qse")

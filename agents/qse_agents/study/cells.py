@@ -36,10 +36,12 @@ class Cell:
 
     @property
     def first(self) -> dict[str, Any]:
+        """The scores of the first seed."""
         return self.values("evaluate")[0]
 
     @property
     def traces(self) -> list[Any]:
+        """The diagnostics of each seed, if the study asked for them."""
         return self.values("diagnose")
 
     @property
@@ -50,24 +52,27 @@ class Cell:
 
     @property
     def metric(self) -> str:
+        """The name of the error, in words."""
         return self.first["metric"].replace("_", " ")
 
     @property
     def limit(self) -> float | None:
+        """The least mean error that physics allows at the budget, where one is known."""
         return self.first["limits"][-1]
 
     @cached_property
     def errors(self) -> np.ndarray:
-        """[seeds, instances]"""
+        """The final errors, as [seeds, instances]."""
         return np.array([score["error"] for score in self.values("evaluate")])
 
     @cached_property
     def curves(self) -> np.ndarray:
-        """[checkpoints, seeds, instances]"""
+        """The errors along the runs, as [checkpoints, seeds, instances]."""
         return np.array([score["curves"] for score in self.values("evaluate")]).transpose(2, 0, 1)
 
     @cached_property
     def estimate(self) -> PointEstimate:
+        """The interquartile mean of the errors."""
         return stratified_estimate(self.errors)
 
     def traced(self, key: str) -> np.ndarray:
@@ -86,6 +91,7 @@ def describe(name: str, keywords: Mapping[str, Any]) -> str:
 
 
 def grouped(cells: Iterable[Cell], *names: str) -> dict[tuple, list[Cell]]:
+    """The cells by their values of the fields `names`, in order of first appearance."""
     groups = defaultdict(list)
     for cell in cells:
         groups[tuple(getattr(cell, name) for name in names)].append(cell)

@@ -17,6 +17,7 @@ RESULT, ERROR_LOG = "result.json", "error.log"
 
 
 def digest(content: Any) -> str:
+    """The SHA-256 of JSON data, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -47,6 +48,7 @@ class Job:
 
     @property
     def content(self) -> dict[str, Any]:
+        """All that decides the result, as JSON data."""
         return {
             "function": self.function,
             "arguments": dict(self.arguments),
@@ -56,6 +58,7 @@ class Job:
 
     @cached_property
     def id(self) -> str:
+        """The hash of the content, which names the job's folder."""
         return digest(self.content)[:20]
 
 
@@ -66,6 +69,7 @@ class Store:
         self.root = Path(root).absolute()
 
     def folder(self, job: Job | str) -> Path:
+        """The folder of a job, or of its id."""
         return self.root / "jobs" / _id(job)
 
     def get(self, job: Job | str) -> dict[str, Any] | None:
@@ -94,6 +98,7 @@ class Store:
         return record["value"]
 
     def put(self, job: Job, outcome: Mapping[str, Any]) -> None:
+        """Store a job's outcome, with the checksums of the files that it left."""
         folder = self.folder(job)
         body = json.loads(json.dumps({"job": job.content, **outcome}))
         body["files"] = file_digests(folder)

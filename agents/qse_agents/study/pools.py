@@ -53,6 +53,7 @@ class Pool:
         return job.function, job.content["arguments"], self.store.folder(job), needs
 
     def submit(self, job: Job) -> Future:
+        """Start `job`, whose folder exists and whose needs are done."""
         future: Future = Future()
         future.set_result(execute(*self._call(job)))
         return future
@@ -62,10 +63,17 @@ class Pool:
         return future.result()
 
     def close(self) -> None:
-        pass
+        """End the workers, and the jobs that they still run."""
 
 
-class LocalPool(Pool):
+def make_pool(store: Store, workers: int | None, ray: str | None) -> Pool:
+    """The pool that these arguments of `run_jobs` ask for."""
+    if ray:
+        return _RayPool(store, ray)
+    return Pool(store) if workers == 0 else _LocalPool(store, workers)
+
+
+class _LocalPool(Pool):
     """Each worker has an executor of its own, so that a crash costs only the job that it ran."""
 
     def __init__(self, store: Store, workers: int | None) -> None:
@@ -114,7 +122,7 @@ def _follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class RayPool(Pool):
+class _RayPool(Pool):
     """Files travel with each task, so the nodes need no shared disk. Ray reruns a lost task."""
 
     size = float("inf")

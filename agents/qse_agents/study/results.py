@@ -119,7 +119,12 @@ def require_study(folder: PathLike) -> None:
 
 
 def load_results(folder: PathLike, partial: bool = False) -> pd.DataFrame:
-    """The episodes of the study in `folder`. An incomplete one is refused, unless `partial`."""
+    """The episodes of the study in `folder`, one a row, as in results.csv.
+
+    Args:
+        folder: From `run_study` or `qse study`.
+        partial: Whether to leave out missing or damaged results, which otherwise raise.
+    """
     results = Results(folder)
     if results.problems and not partial:
         raise InputError(

@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 
 from qse_agents.storage import locked
 from qse_agents.study.jobs import ERROR_LOG, Job, Store
-from qse_agents.study.pools import LocalPool, Pool, RayPool
+from qse_agents.study.pools import Pool, make_pool
 from qse_gym import checks
 from qse_gym.errors import InputError
 
@@ -62,15 +62,9 @@ def run_jobs(
         missing = {job.id: job for job in with_needs(jobs) if not _is_done(job, store, tally)}
         advance(len(tally.kept))
         if missing:
-            with closing(_pool(store, workers, ray)) as pool:
+            with closing(make_pool(store, workers, ray)) as pool:
                 _drain(missing, pool, tally, advance)
     return tally
-
-
-def _pool(store: Store, workers: int | None, ray: str | None) -> Pool:
-    if ray:
-        return RayPool(store, ray)
-    return Pool(store) if workers == 0 else LocalPool(store, workers)
 
 
 def _is_done(job: Job, store: Store, tally: Tally) -> bool:

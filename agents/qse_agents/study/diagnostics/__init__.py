@@ -83,6 +83,8 @@ def wasserstein_distance(
 
 
 class GradientNoise(NamedTuple):
+    """How noisy a gradient estimator is, beside how much it has to tell."""
+
     variance: float  # Of one sample: the trace of its covariance.
     signal: float  # |E g|², estimated without bias, so it can come out below 0.
 

@@ -40,19 +40,23 @@ class Plot:
         self.axes, self.styles, self.legend = axes, styles, legend
 
     def line(self, agent: str, x: Any, y: Any, note: str = "", **style: Any) -> None:
+        """Draw in the colour and marker of `agent`."""
         self.legend[agent + note] = self.axes.plot(x, y, **self.styles[agent] | style)[0]
 
     def points(self, agent: str, x: Any, estimates: Sequence[PointEstimate], **style: Any) -> None:
+        """Draw a line through estimates, with a bar for each interval."""
         values, low, high = np.transpose(estimates)
         self.axes.vlines(x, low, high, self.styles[agent]["color"], linewidth=1)
         self.line(agent, x, values, **style)
 
     def band(self, agent: str, x: Any, estimates: Any, **style: Any) -> None:
+        """Draw a line through (value, low, high) triples, shaded from low to high."""
         values, low, high = np.transpose(estimates)
         self.axes.fill_between(x, low, high, color=self.styles[agent]["color"], alpha=0.18, lw=0)
         self.line(agent, x, values, **style)
 
     def guide(self, label: str, x: Any, y: Any, style: str = "k--") -> None:
+        """Draw a black line that belongs to no agent."""
         self.legend[label] = self.axes.plot(x, y, style, linewidth=1)[0]
 
     def logarithmic(self, x: bool = True) -> None:
@@ -81,6 +85,8 @@ def _power(value: float, position: float) -> str:
 
 
 class Canvas:
+    """Makes the figures of one report. A name keeps its colour and marker in all of them."""
+
     def __init__(self, agents: Sequence[str]) -> None:
         looks = ({"color": c, "marker": m} for c, m in zip(cycle(_COLOURS), cycle("os^Dv<>P")))
         self.styles = defaultdict(looks.__next__, zip(agents, looks, strict=False))

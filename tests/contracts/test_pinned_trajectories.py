@@ -30,7 +30,7 @@ def played(env_id, **keywords):
     observations, rewards, _, _, infos = zip(*map(env.step, actions), strict=True)
     return {
         "counts": [info["counts"].tolist() for info in infos],
-        "shots_used": [info["shots_used"] for info in infos],
+        "shots_used": [int(info["shots_used"]) for info in infos],
         "rewards": np.round(rewards, 7).tolist(),
         "last observation": observations[-1].astype(float).round(6).tolist(),
         "error": round(infos[-1][env.unwrapped.core.task.metric], 9),

@@ -1,114 +1,175 @@
-"""A user's circuit, reduced to the unitary gates that prepare its state."""
+"""The record of how a user's state is made. A state vector needs no Qiskit until it is sent."""
 
-import math
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
 
-from qiskit.circuit import (
-    BoxOp,
-    ControlFlowOp,
-    ForLoopOp,
-    Gate,
-    Instruction,
-    Operation,
-    QuantumCircuit,
-)
-from qiskit.circuit.library import Initialize
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from qse_gym.checks import qubit_count
+import numpy as np
+
+from qse_gym import checks
+from qse_gym.backends.simulator import Simulator
 from qse_gym.errors import InputError
+from qse_gym.physics.gates import Circuit, as_qiskit
 
-MAX_GATES = 1_000_000
-_IDLE = ("barrier", "delay", "u0")  # Qiskit would expand OpenQASM 2's u0(n) to n identities.
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
+MAX_SYNTHESISED = 12  # Qubits. Preparing any state takes about 2^n CX gates.
+MEASURING = "measuring"  # The label of the barrier between a preparation and its measurement.
+_NEGLIGIBLE = 1e-12  # The weight of a part of a mixture that is rounding.
 
 
-def preparation(circuit: QuantumCircuit) -> QuantumCircuit:
-    """`circuit` without barriers, delays, opening resets and final measurements."""
-    if not circuit.num_qubits:
-        raise InputError("The circuit has no qubits.")
-    unitary = QuantumCircuit(qubit_count(circuit.num_qubits))
-    if _size(circuit, {}) > MAX_GATES:
-        raise InputError(f"The circuit unrolls to more than the limit of {MAX_GATES:,} gates.")
-    touched: set[int] = set()
-    measured: set[int] = set()
-    for operation, qubits in _unrolled(circuit, range(circuit.num_qubits), unitary):
-        name = operation.name
-        if name == "measure":
-            measured.update(qubits)
-        elif name in _IDLE:
-            continue
-        elif isinstance(operation, ControlFlowOp):
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """A circuit or state from `read_preparation`.
+
+    Its wires are the qubits in use. The first `n_qubits` of them end up holding the state that is
+    estimated, in order.
+
+    Attributes:
+        given: The amplitudes, or the circuit as written, less its final measurements.
+        wires: Each wire's index in the user's circuit: a physical qubit, if that was transpiled.
+        labels: The user's number for the qubit that starts on each wire, before any transpiling.
+        width: How many qubits the user's circuit had before any transpiling.
+        placed: Whether a transpiler or the file chose physical qubits.
+        why_dynamic: What keeps the circuit from being unitary, if anything.
+        ideal: The state that the user named as the target.
+    """
+
+    n_qubits: int
+    given: QuantumCircuit | np.ndarray
+    wires: tuple[int, ...]
+    labels: tuple[int, ...]
+    width: int
+    placed: bool = False
+    why_dynamic: str | None = None
+    ideal: Preparation | None = None
+
+    @classmethod
+    def plain(cls, given: QuantumCircuit | np.ndarray, n_qubits: int) -> Preparation:
+        """All qubits of `given`, in their order."""
+        wires = tuple(range(n_qubits))
+        return cls(n_qubits, given, wires, wires, n_qubits)
+
+    @property
+    def dynamic(self) -> bool:
+        """Whether the circuit measures, resets or branches on its way."""
+        return self.why_dynamic is not None
+
+    @cached_property
+    def circuit(self) -> QuantumCircuit:
+        """What a device runs: the circuit as written, or one that prepares the amplitudes."""
+        if not isinstance(self.given, np.ndarray):
+            return self.given
+        from qiskit import QuantumCircuit
+
+        require_synthesisable(len(self.wires))
+        circuit = QuantumCircuit(len(self.wires))
+        circuit.prepare_state(self.given)
+        return circuit
+
+    @cached_property
+    def unitary(self) -> QuantumCircuit | None:
+        """The gates of `circuit`, without barriers and delays. None if it is dynamic."""
+        from qse_gym.circuits.written import IDLE
+
+        if self.dynamic:
+            return None
+        if not set(IDLE) & set(self.circuit.count_ops()):
+            return self.circuit
+        gates = self.circuit.copy_empty_like(vars_mode="drop")
+        for step in self.circuit.data:
+            if step.name not in IDLE:
+                gates.append(step, copy=False)
+        return gates
+
+    @cached_property
+    def mixture(self) -> np.ndarray:
+        """[rank, 2^n] orthogonal vectors v, such that Σ|v><v| is the noiseless state."""
+        if isinstance(state := self.given, np.ndarray):
+            state = state[None]
+        elif self.unitary is None:
             raise InputError(
-                f"The circuit has classical control ({name}), which needs a mid-circuit "
-                "measurement, so it prepares no single state."
+                f"The circuit has {self.why_dynamic}, so its state cannot be computed beforehand. "
+                "Name that state with ideal=, and run the circuit on a backend."
             )
-        elif name == "reset":
-            if qubits[0] in touched:
-                raise InputError(f"The circuit has a reset of qubit {qubits[0]} after the start.")
-        elif early := measured.intersection(qubits):
-            raise InputError(
-                f"The circuit has a mid-circuit measurement: {name} acts on qubit {min(early)} "
-                "after it is measured."
-            )
-        elif any(
-            isinstance(p, float) and not math.isfinite(p) for p in getattr(operation, "params", ())
-        ):
-            raise InputError(f"An angle of the circuit's {name} gate is NaN or infinite.")
         else:
-            touched.update(qubits)
-            unitary.append(operation, qubits, copy=False)
-    if names := [parameter.name for parameter in unitary.parameters]:
-        listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-        raise InputError(f"The circuit has unbound parameters: {listed}. Give each a value.")
-    return unitary
+            checks.qubit_count(len(self.wires))
+            state = Simulator(self.unitary).apply(None, np.zeros((1, 0)))
+        parts = state.reshape(-1, 2**self.n_qubits)
+        if len(parts) > 1:
+            _, sizes, vectors = np.linalg.svd(parts, full_matrices=False)
+            parts = (sizes[:, None] * vectors)[sizes**2 > _NEGLIGIBLE]
+        return parts / np.linalg.norm(parts)
+
+    @cached_property
+    def target(self) -> np.ndarray | None:
+        """The ideal state of the estimated qubits.
+
+        It is a vector, or a density matrix if they are entangled with the rest. A dynamic circuit
+        has none, unless the user named one.
+        """
+        if self.ideal is not None:
+            return self.ideal.target
+        if self.dynamic:
+            return None
+        if isinstance(self.given, np.ndarray) and self.given.ndim == 2:
+            return self.given
+        if len(parts := self.mixture) == 1:
+            return parts[0]
+        checks.require_memory(16 * 4**self.n_qubits, f"A density matrix of {self.n_qubits} qubits")
+        return parts.T @ parts.conj()
+
+    @cached_property
+    def digest(self) -> str:
+        """A short hash of what is run."""
+        if isinstance(self.given, np.ndarray):
+            rounded = np.round(self.given.view(float) * 1e9).astype("<i8")
+            return hashlib.sha256(rounded.tobytes()).hexdigest()[:16]
+        from qse_gym.circuits.written import digest
+
+        return digest(self.given)
+
+    def in_own_order(self, by_wire: Sequence[int] | None) -> tuple[int, ...] | None:
+        """One value for each wire, sorted by the user's numbers for the qubits."""
+        return None if by_wire is None else tuple(by_wire[w] for w in np.argsort(self.labels))
+
+    def followed_by(
+        self, measuring: Circuit | QuantumCircuit, prepared: bool = True, compact: bool = False
+    ) -> QuantumCircuit:
+        """The preparation, a barrier, `measuring` and a measurement into a last register.
+
+        Args:
+            measuring: A circuit on the estimated qubits. Its parameters stay free.
+            prepared: False leaves the preparation out, to calibrate the readout.
+            compact: Whether to keep only the wires in use, and not the user's own numbering.
+        """
+        from qiskit import ClassicalRegister, QuantumCircuit
+
+        wires = list(range(len(self.wires)) if compact else self.wires)
+        whole, name = QuantumCircuit(max(wires) + 1), "meas"
+        if self.dynamic:
+            whole.add_bits(self.circuit.clbits)
+            whole.add_register(*self.circuit.cregs)
+        if prepared:
+            whole.compose(self.circuit, wires, whole.clbits, inplace=True)
+        whole.barrier(wires, label=MEASURING)  # Or a compiler would merge the two.
+        whole.compose(as_qiskit(measuring), wires[: self.n_qubits], inplace=True)
+        while name in [register.name for register in whole.cregs]:
+            name += "_"
+        whole.add_register(outcome := ClassicalRegister(self.n_qubits, name))
+        whole.measure(wires[: self.n_qubits], outcome)
+        return whole
 
 
-def _body(operation: Operation) -> QuantumCircuit | None:
-    """What a user's own gate, sub-circuit or loop holds. Qiskit's library gates stay whole."""
-    if isinstance(operation, ForLoopOp | BoxOp):
-        return operation.blocks[0]
-    kind = getattr(operation, "base_class", type(operation))
-    if kind in (Gate, Instruction, Initialize) or kind.__name__ == "_DefinedGate":  # OpenQASM 2's
-        if operation.definition is None:
-            raise InputError(f"The circuit has an opaque gate, {operation.name!r}: define it.")
-        return operation.definition
-    return None
-
-
-def _size(circuit: QuantumCircuit, known: dict[str, int]) -> int:
-    """Its unrolled length, found without unrolling: n nested gates can hold 2^n."""
-    total = 0
-    for instruction in circuit.data:
-        name = instruction.name
-        if instruction.is_standard_gate():
-            total += 1
-        elif isinstance(loop := instruction.operation, ForLoopOp):
-            total += len(loop.params[0][: MAX_GATES + 1]) * (1 + _size(loop.blocks[0], known))
-        elif name in known:
-            total += known[name]
-        else:
-            body = _body(instruction.operation)
-            total += (size := 1 + (0 if body is None else _size(body, known)))
-            if name != "box":
-                known[name] = size
-    return total
-
-
-def _unrolled(
-    circuit: QuantumCircuit, wires: Sequence[int], out: QuantumCircuit
-) -> Iterator[tuple[Operation, list[int]]]:
-    """Each operation with its qubits among `wires`. Global phases are added to `out`."""
-    out.global_phase += circuit.global_phase
-    wire = dict(zip(circuit.qubits, wires, strict=True))
-    for instruction in circuit.data:
-        operation, qubits = instruction.operation, [wire[qubit] for qubit in instruction.qubits]
-        if (body := _body(operation)) is None:
-            yield operation, qubits
-        elif isinstance(operation, ForLoopOp):
-            values, variable, _ = operation.params
-            for value in values:
-                bound = (
-                    body.assign_parameters({variable: value}, strict=False) if variable else body
-                )
-                yield from _unrolled(bound, qubits, out)
-        else:
-            yield from _unrolled(body, qubits, out)
+def require_synthesisable(n_qubits: int) -> None:
+    """Refuse to build a circuit for a state vector that is too long."""
+    if n_qubits > MAX_SYNTHESISED:
+        raise InputError(
+            f"A backend prepares a state vector of at most {MAX_SYNTHESISED} qubits, and this one "
+            f"has {n_qubits}. Give the target as a circuit."
+        )

@@ -1,10 +1,10 @@
-"""`backend="aer"`: Aer's simulator, asked for counts.
+"""Aer's simulator, asked for counts.
 
 Aer's `SamplerV2` carries each shot through Python as a string, which costs more than half as much
-again. Shots are independent, so counts in a random order have the same law as their record.
+again. Here Aer binds the parameters too.
 """
 
-from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,53 +12,42 @@ from qiskit import QuantumCircuit
 from qiskit_aer import AerSimulator
 
 from qse_gym.devices.sampler_seeds import fresh_seed
-from qse_gym.devices.transpiled import Transpiled
+from qse_gym.devices.schedule import UNLIMITED, Limits
+from qse_gym.devices.service import Pub, Service
 
 _DENSITY_QUBITS = 10  # Up to here one density matrix is cheaper than a trajectory for each shot.
+_DENSE_QUBITS = 16  # Beyond it a matrix product state is cheaper for the states that people make.
 
 
-class Aer:
-    """Has the methods of `Sampler`."""
+class Aer(Service):
+    """An `AerSimulator`, with the options that it has."""
 
-    equal_shots = False
+    def limits(self, circuit: QuantumCircuit, shots: int) -> Limits:
+        return super().limits(circuit, shots)._replace(shots=10**7, executions=UNLIMITED)
 
-    def __init__(self, noise_model: Any = None) -> None:
-        self._model = noise_model
-        self._simulator = AerSimulator(noise_model=noise_model)
-        self._trajectories = False
+    def submit(self, pubs: list[Pub], rng: np.random.Generator) -> Any:
+        circuits, binds = [], []
+        for _, group in groupby(pubs, lambda pub: id(pub.circuit)):
+            same = list(group)
+            columns = np.transpose([pub.values for pub in same]).tolist()
+            repeats = 1 if columns else len(same)
+            circuits += [same[0].circuit] * repeats
+            binds += [dict(zip(same[0].circuit.parameters, columns, strict=True))] * repeats
+        return self.backend.run(
+            circuits,
+            parameter_binds=binds if any(binds) else None,
+            shots=pubs[0].shots,
+            seed_simulator=fresh_seed(rng),
+        )
 
-    def compile(self, circuit: QuantumCircuit) -> Transpiled:
-        if self._model is not None:
-            self._trajectories = circuit.num_qubits > _DENSITY_QUBITS
-            if not self._trajectories:
-                self._simulator.set_options(method="density_matrix")
-        return Transpiled.of(circuit, None, self._model)
 
-    def run(
-        self, program: Transpiled, values: np.ndarray, shots: np.ndarray, rng: np.random.Generator
-    ) -> list[np.ndarray]:
-        records = {}
-        for count in sorted(set(shots.tolist())):
-            same = np.flatnonzero(shots == count)
-            # Each trajectory takes the next seed, so those of two circuits in a job can coincide.
-            for part in same[:, None] if self._trajectories else [same]:
-                found = self._counts(program, values[part], count, fresh_seed(rng))
-                for k, counts in zip(part.tolist(), found, strict=True):
-                    outcomes = np.array([int(key, 16) for key in counts])
-                    records[k] = rng.permutation(outcomes.repeat(list(counts.values())))
-        return [records[k] for k in range(len(shots))]
-
-    def _counts(
-        self, program: Transpiled, values: np.ndarray, shots: int, seed: int
-    ) -> Iterator[dict[str, int]]:
-        circuit, kept = program
-        binds = dict(zip(circuit.parameters, values[:, kept].T.tolist(), strict=True))
-        result = self._simulator.run(
-            [circuit] * (1 if binds else len(values)),
-            parameter_binds=[binds] if binds else None,
-            shots=shots,
-            seed_simulator=seed,
-        ).result()
-        if not result.success:
-            raise RuntimeError(f"Aer failed: {result.status}")
-        return (experiment.data.counts for experiment in result.results)
+def own_aer(noise_model: Any, n_qubits: int) -> Aer:
+    """`backend="aer"`, with the method that suits this many qubits."""
+    method = "automatic"
+    if n_qubits > _DENSE_QUBITS:
+        method = "matrix_product_state"
+    elif noise_model is not None and n_qubits <= _DENSITY_QUBITS:
+        method = "density_matrix"
+    service = Aer(AerSimulator(method=method, noise_model=noise_model))
+    service.name = "aer"
+    return service

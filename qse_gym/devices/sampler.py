@@ -1,85 +1,156 @@
-"""Any `SamplerV2` or any `BackendV2`, behind one call that returns each shot's outcome."""
+"""Any `SamplerV2`, and the choice of the service that a user's keywords describe."""
 
-from contextlib import ExitStack
+import math
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
+from qiskit.primitives import StatevectorSampler
 from qiskit.providers import BackendV2
+from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
-from qse_gym.devices.sampler_circuits import REGISTER
-from qse_gym.devices.sampler_seeds import fresh_seeds
-from qse_gym.devices.transpiled import Transpiled
+from qse_gym import checks
+from qse_gym.backends.qiskit_private import aer_backend
+from qse_gym.devices.aer import Aer, own_aer
+from qse_gym.devices.sampler_seeds import reseeded, wrapped
+from qse_gym.devices.schedule import ROUND, UNLIMITED, Limits, Rounding
+from qse_gym.devices.service import Counts, Pub, Service, declared, is_ibm_hardware
 from qse_gym.errors import InputError, InputTypeError
 
+_LOCAL_EXECUTIONS = 2_000_000  # Qiskit's simulators hold each shot as a string of 250 bytes.
+_TWIRL_SHOTS = 64  # IBM's twirling runs any multiple of this as asked, unless told otherwise.
+_UNREPEATABLE = 200  # Bits of entropy beyond which equal records show a replay.
 
-class Sampler:
-    def __init__(self, backend: Any) -> None:
-        if isinstance(backend, BackendV2):
-            self.sampler: Any = BackendSamplerV2(backend=backend)
-        elif callable(getattr(backend, "run", None)) and not isinstance(backend, type):
-            self.sampler = backend
-        else:
-            raise InputTypeError(
-                f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}."
-            )
-        self._layers = _layers(self.sampler)
-        self._seen: set[int] = set()
-        # IBM Runtime refuses a job whose circuits differ in shots, and so may any other service.
-        local = AerSampler | BackendSamplerV2 | StatevectorSampler
-        self.equal_shots = not any(isinstance(layer, local) for layer in self._layers)
 
-    def compile(self, circuit: QuantumCircuit) -> Transpiled:
-        """Transpile `circuit`, whose parameters are one vector, for the device."""
-        device = next(filter(None, map(_device, self._layers)), None)
-        model = next(filter(None, map(_noise_model, self._layers)), None)
-        return Transpiled.of(circuit, None if device is None else device.target, model)
+def open_service(backend: Any, noise_model: Any, n_qubits: int) -> Service:
+    """The service for `backend`: None or "aer" with any Aer `noise_model`, or the user's own."""
+    if backend is None or isinstance(backend, str):
+        checks.one_of("backend", "aer" if backend is None else backend, ["aer"])
+        return own_aer(noise_model, n_qubits)
+    if isinstance(backend, type) or not callable(getattr(backend, "run", None)):
+        raise InputTypeError(f"backend must be 'aer', a SamplerV2 or a BackendV2, got {backend!r}.")
+    if noise_model is not None:
+        raise InputError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
+    if is_ibm_hardware(backend):  # Its own `run` always raises.
+        import qiskit_ibm_runtime
 
-    def run(
-        self, program: Transpiled, values: np.ndarray, shots: np.ndarray, rng: np.random.Generator
-    ) -> list[np.ndarray]:
-        """One job: `shots[k]` outcomes at `values[k]`, as integers with qubit 0 the lowest bit."""
-        bound = zip(values[:, program.kept], shots.tolist(), strict=True)
-        pubs = [(program.circuit, angles, count) for angles, count in bound]
-        seeds = [fresh_seeds(layer, rng) for layer in self._layers]
-        with ExitStack() as stack:
-            for context in filter(None, seeds):
-                stack.enter_context(context)
-            results = self.sampler.run(pubs).result()
-        packed = [result.data[REGISTER].array for result in results]
-        if len(packed) != len(pubs) or not all(map(len, packed)):
-            raise RuntimeError("The sampler returned no shots for some of the job's circuits.")
-        outcomes = [bits @ 256 ** np.arange(bits.shape[-1])[::-1] for bits in packed]
-        if not any(seeds):
-            self._refuse_replay(outcomes)
-        return outcomes
+        return Sampler(qiskit_ibm_runtime.SamplerV2(mode=backend))
+    if not isinstance(backend, BackendV2):
+        return Sampler(backend)
+    return (
+        Aer(backend) if isinstance(backend, AerSimulator) and _stock(backend) else Service(backend)
+    )
 
-    def _refuse_replay(self, outcomes: list[np.ndarray]) -> None:
-        """Two long random records that are equal show a seed that we could not reach."""
-        for record in outcomes:
-            tallies = np.unique(record, return_counts=True)[1]
-            if -tallies @ np.log2(tallies / len(record)) > 200:  # Bits of entropy.
-                if (key := hash(record.tobytes())) in self._seen:
-                    raise InputError("The sampler replays its shots. Build it without a seed.")
-                self._seen.add(key)
+
+class Sampler(Service):
+    """A `SamplerV2`, which may wrap another."""
+
+    def __init__(self, sampler: Any) -> None:
+        self.sampler, self._layers = sampler, _layers(sampler)
+        super().__init__(next(filter(None, map(_device, self._layers)), None))
+        self._exact = any(isinstance(layer, StatevectorSampler) for layer in self._layers)
+        self.simulated |= self._exact and self.backend is None
+        if self.backend is None:
+            self.name = type(sampler).__name__
+        self.noise_model = self._run_option("noise_model") or self.noise_model
+        self.mixed = any(isinstance(each, AerSampler | StatevectorSampler) for each in self._layers)
+        granule, self._most_shots = _twirling(self._layers)
+        # Somebody's own sampler may round shots in a way that only a trial can show.
+        self.rounding = Rounding(granule, exact=1 if _stock(sampler) or granule > 1 else ROUND)
+        self._seen: set[int] | None = set()
+
+    @property
+    def ideal(self) -> bool:
+        return (self._exact or super().ideal) and _stock(self.sampler)
+
+    def limits(self, circuit: QuantumCircuit, shots: int) -> Limits:
+        circuits, most, executions, _ = super().limits(circuit, shots)
+        for layer in self._layers:
+            circuits = min(circuits, declared(layer, "max_circuits"))
+            most = min(most, declared(layer, "max_shots"), self._most_shots)
+            executions = min(executions, declared(layer, "max_executions"))
+        executions = min(executions, _LOCAL_EXECUTIONS) if self.simulated else executions
+        return Limits(circuits, most, executions, self.mixed)
+
+    def submit(self, pubs: list[Pub], rng: np.random.Generator) -> Any:
+        sampler = reseeded(self.sampler, rng) if self.simulated else self.sampler
+        if sampler is not self.sampler:
+            self._seen = None
+        if not _stock(self.sampler) or not pubs[0].circuit.num_parameters:
+            return sampler.run([tuple(pub) for pub in pubs])
+        # A circuit with a table of values is uploaded and compiled once.
+        groups = [list(g) for _, g in groupby(pubs, lambda pub: (id(pub.circuit), pub.shots))]
+        return sampler.run([(g[0].circuit, [pub.values for pub in g], g[0].shots) for g in groups])
+
+    def _collect(self, job: Any, circuit: QuantumCircuit) -> list[Counts]:
+        arrays = [result.data[circuit.cregs[-1].name].array for result in job.result()]
+        records = [record for a in arrays if a.size for record in a.reshape(-1, *a.shape[-2:])]
+        tables = [_counted(record) for record in records]
+        if self._seen is not None:
+            _refuse_replay(records, tables, self._seen)
+        return tables
+
+    def _keepers(self) -> Iterator[Any]:
+        for layer in self._layers:
+            yield from (layer, getattr(layer, "service", None))
+        yield from super()._keepers()
+
+    def _run_option(self, name: str) -> Any:
+        chosen = (getattr(getattr(each, "options", 0), "run_options", 0) for each in self._layers)
+        return next((options[name] for options in chosen if options and name in options), None)
+
+    def _trajectories(self, circuit: QuantumCircuit, shots: int) -> bool:
+        return not self._exact and super()._trajectories(circuit, shots)
+
+    def _method(self) -> str:
+        return self._run_option("method") or super()._method()
+
+
+def _stock(device: Any) -> bool:
+    """Whether `device` is one of Qiskit's own, as it came."""
+    return type(device).__module__.startswith("qiskit") and "run" not in vars(device)
 
 
 def _layers(sampler: Any) -> list[Any]:
-    """The sampler and those that it wraps, such as a logger's."""
-    inner = [v for v in getattr(sampler, "__dict__", {}).values() if isinstance(v, BaseSamplerV2)]
-    return [sampler, *(layer for one in inner for layer in _layers(one))]
+    return [sampler, *(layer for inner in wrapped(sampler).values() for layer in _layers(inner))]
 
 
 def _device(sampler: Any) -> BackendV2 | None:
     """A property in Qiskit, a method in IBM Runtime, and private in Aer."""
-    backend = getattr(sampler, "backend", None) or getattr(sampler, "_backend", None)
+    backend = getattr(sampler, "backend", None) or aer_backend(sampler)
     backend = backend() if callable(backend) else backend
     return backend if isinstance(backend, BackendV2) else None
 
 
-def _noise_model(sampler: Any) -> Any:
-    run_options = getattr(getattr(sampler, "options", None), "run_options", None) or {}
-    device_options = getattr(_device(sampler), "options", None)
-    return run_options.get("noise_model") or getattr(device_options, "noise_model", None)
+def _twirling(layers: list[Any]) -> tuple[int, int]:
+    """What IBM Runtime's twirling rounds a circuit's shots to a multiple of, and their most."""
+    for layer in layers:
+        options = getattr(getattr(layer, "options", None), "twirling", None)
+        if True in (getattr(options, name, None) for name in ("enable_gates", "enable_measure")):
+            names = "num_randomizations", "shots_per_randomization"
+            fixed = [n for name in names if isinstance(n := getattr(options, name, None), int)]
+            granule = math.prod(fixed) if fixed else _TWIRL_SHOTS
+            return granule, granule if len(fixed) == 2 else UNLIMITED
+    return 1, UNLIMITED
+
+
+def _counted(record: np.ndarray) -> Counts:
+    """The counts of `record[shots, bytes]`."""
+    if (width := record.shape[1]) < 8:
+        outcomes, counts = np.unique(record @ 256 ** np.arange(width)[::-1], return_counts=True)
+        return dict(zip(outcomes.tolist(), counts.tolist(), strict=True))
+    rows, counts = np.unique(record, axis=0, return_counts=True)
+    return dict(zip(map(int.from_bytes, rows), counts.tolist(), strict=True))
+
+
+def _refuse_replay(records: list[np.ndarray], tables: list[Counts], seen: set[int]) -> None:
+    """Two long random records that are equal show a seed that we could not reach."""
+    for record, counts in zip(records, tables, strict=True):
+        tallies = np.array([*counts.values()])
+        if -tallies @ np.log2(tallies / len(record)) > _UNREPEATABLE:
+            if (key := hash(record.tobytes())) in seen:
+                raise InputError("The sampler replays its shots. Build it without a seed.")
+            seen.add(key)

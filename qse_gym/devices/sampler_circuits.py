@@ -1,41 +1,32 @@
 """The circuits that a sampler runs. A hidden state is a set of parameters, so one transpilation
 serves every episode."""
 
+from dataclasses import replace
+
 import numpy as np
-from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit
+from qiskit.circuit import ParameterVector, QuantumCircuit
 from scipy.linalg import hadamard
 
-from qse_gym.errors import InputError
-from qse_gym.physics.gates import Circuit, Gate, as_qiskit
-
-REGISTER = "meas"
-MAX_SYNTHESISED = 12  # Qubits. Preparing any state takes 2^(n+2) gates.
+from qse_gym.circuits.preparation import Preparation, require_synthesisable
+from qse_gym.physics.gates import Circuit, Gate
 
 
-def experiment(source: QuantumCircuit, ansatz: QuantumCircuit) -> QuantumCircuit:
-    """`source`, `ansatz` and a measurement. The parameters are the source's, then the ansatz's."""
-    n, first = ansatz.num_qubits, source.num_parameters
-    angles = ParameterVector("angle", first + ansatz.num_parameters).params
-    circuit = QuantumCircuit(n)
-    for part, own in ((source, angles[:first]), (ansatz, angles[first:])):
-        for gate in part.assign_parameters(own).data:
-            circuit.append(gate.operation, [part.find_bit(q).index for q in gate.qubits])
-        circuit.barrier()  # Or the transpiler would cancel the ansatz against the source.
-    circuit.add_register(ClassicalRegister(n, REGISTER))
-    circuit.measure(range(n), range(n))
-    return circuit
+def experiment(source: Preparation, rotated: int, ansatz: QuantumCircuit) -> QuantumCircuit:
+    """`source`, any rotation of each of its first `rotated` qubits, `ansatz` and a measurement.
 
-
-def rotated_state(preparation: Circuit | QuantumCircuit, rotated: int) -> QuantumCircuit:
-    """`preparation`, then any rotation of each of the first `rotated` qubits."""
-    circuit, angles = as_qiskit(preparation).copy(), ParameterVector("turn", 3 * rotated)
+    The parameters are those of the three parts, in this order.
+    """
+    first = source.circuit.num_parameters
+    angles = ParameterVector("angle", first + 3 * rotated + ansatz.num_parameters).params
+    front = source.circuit.assign_parameters(angles[:first])
     for qubit in range(rotated):
-        circuit.u(*angles[3 * qubit : 3 * qubit + 3], qubit)
-    return circuit
+        front.u(*angles[first + 3 * qubit : first + 3 * qubit + 3], qubit)
+    measuring = ansatz.assign_parameters(angles[first + 3 * rotated :])
+    return replace(source, given=front).followed_by(measuring, compact=True)
 
 
 def turn_angles(turns: np.ndarray) -> np.ndarray:
-    """The parameters of `rotated_state` for the quaternions `turns[n, 4]`."""
+    """The angles of the rotations in `experiment` for the quaternions `turns[n, 4]`."""
     a, b = turns[:, 0] - 1j * turns[:, 3], turns[:, 2] - 1j * turns[:, 1]
     first, second = np.angle(a), np.angle(b)
     return np.stack([2 * np.arctan2(abs(b), abs(a)), second - first, -first - second], 1).ravel()
@@ -43,11 +34,7 @@ def turn_angles(turns: np.ndarray) -> np.ndarray:
 
 def any_state(n: int) -> QuantumCircuit:
     """Möttönen's circuit: from the top qubit down, RY and RZ multiplexed by the qubits above."""
-    if n > MAX_SYNTHESISED:
-        raise InputError(
-            f"A backend prepares a state vector of at most {MAX_SYNTHESISED} qubits, and this one "
-            f"has {n}. Give the target as a circuit."
-        )
+    require_synthesisable(n)
     gates, index = [], 0
     for controls in range(n):
         qubit = n - 1 - controls

@@ -1,62 +1,45 @@
-"""Fresh seeds for Qiskit's simulated samplers, which replay their shots under a fixed seed.
+"""Fresh seeds for simulated samplers, which replay their shots under a fixed seed.
 
-None of them takes a seed per job, and a copy would bypass a subclass's own bookkeeping. So the
-user's sampler is changed for the length of one job, and then restored.
+None of them takes a seed for one job. So a job runs through a view of the user's sampler.
 """
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from qiskit.primitives import BackendSamplerV2, StatevectorSampler
+from qiskit.primitives import BackendSamplerV2, BaseSamplerV2, StatevectorSampler
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 
-# Aer seeds its circuits 2,113 apart and may seed each shot one further, so longer ones overlap.
-_SEED_GAP = 2000
+from qse_gym.backends.qiskit_private import OPTIONS, SEED, view
 
 
 def fresh_seed(rng: np.random.Generator) -> int:
+    """A seed so far from any other that Aer's streams from the two do not meet."""
     return int(rng.integers(2**62))
 
 
-@contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    inherited, old = name not in vars(owner), getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if inherited:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, old)
+def wrapped(sampler: Any) -> dict[str, Any]:
+    """The samplers that `sampler` holds, as a logger would, by attribute."""
+    members = getattr(sampler, "__dict__", {}).items()
+    return {name: value for name, value in members if isinstance(value, BaseSamplerV2)}
 
 
-def _reseeding(sampler: Any, holder: Any, name: str, rng: np.random.Generator) -> Any:
-    """These samplers split a job by shots, and would give every part the same seed."""
-    run_pubs = sampler._run_pubs
-
-    def run(pubs: list, shots: int) -> list:
-        results = []
-        for part in [pubs] if shots <= _SEED_GAP else [[pub] for pub in pubs]:
-            with _replaced(holder, name, fresh_seed(rng)):
-                results += run_pubs(part, shots)
-        return results
-
-    return _replaced(sampler, "_run_pubs", run)
-
-
-def fresh_seeds(sampler: Any, rng: np.random.Generator) -> AbstractContextManager | None:
-    """A context in which `sampler` replays no shots, if we know where it keeps its seed."""
+def reseeded(sampler: Any, rng: np.random.Generator) -> Any:
+    """A view of the simulated `sampler` that draws on `rng`; itself if we know of no seed."""
     if isinstance(sampler, StatevectorSampler):
-        return _replaced(sampler, "_seed", rng)
+        return view(sampler, **{SEED: lambda: rng})
     if isinstance(sampler, AerSampler):
-        return _reseeding(sampler, sampler, "_seed", rng)
+        return view(sampler, **{SEED: lambda: fresh_seed(rng)})
+    options: Any = getattr(sampler, "options", None)
     if isinstance(sampler, BackendSamplerV2):
-        return _reseeding(sampler, sampler.options, "seed_simulator", rng)
-    runtime: Any = getattr(getattr(sampler, "options", None), "simulator", None)
-    if isinstance(getattr(runtime, "seed_simulator", None), int):
-        # IBM Runtime's local mode gives one seed to every circuit of a job, so it must have none.
-        return _replaced(runtime, "seed_simulator", type(runtime)().seed_simulator)
-    return None
+        return view(sampler, **{OPTIONS: lambda: replace(options, seed_simulator=fresh_seed(rng))})
+    if isinstance(getattr(getattr(options, "simulator", None), "seed_simulator", None), int):
+        # IBM Runtime's local mode gives one seed to every part of a job, so it must have none.
+        options = copy.deepcopy(options)
+        options.simulator.seed_simulator = type(options.simulator)().seed_simulator
+        return view(sampler, options=lambda: options)
+    inner = {name: reseeded(value, rng) for name, value in wrapped(sampler).items()}
+    changed = {name: twin for name, twin in inner.items() if twin is not vars(sampler)[name]}
+    getters = {name: lambda twin=twin: twin for name, twin in changed.items()}
+    return view(sampler, **getters) if getters else sampler

@@ -1,15 +1,17 @@
 """What turns hidden states and probes into counts."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from qse_gym import checks
 from qse_gym.backends.grid import GateGrid
+from qse_gym.circuits.preparation import Preparation
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.devices.simulated import SimulatedDevice
 from qse_gym.devices.state_model import StateModel
 from qse_gym.errors import InputError
+from qse_gym.physics.gates import as_qiskit
 from qse_gym.physics.noise import Noise, is_aer_model
 
 
@@ -47,27 +49,44 @@ class Device(Protocol):
     ) -> Readings: ...
 
 
-def make_device(size: int, model: StateModel, noise: Any, backend: Any, preparation: Any) -> Device:
-    """The device that the keywords `noise` and `backend` describe.
+def make_device(
+    size: int,
+    model: StateModel,
+    noise: Any,
+    backend: Any,
+    preparation: Any,
+    physical_qubits: Sequence[int] | None = None,
+) -> Device:
+    """The device that the keywords `noise`, `backend` and `physical_qubits` describe.
 
-    A Qiskit backend runs `preparation`, the nominal state's circuit, and then the ansatz.
+    A Qiskit backend runs `preparation`, which is the nominal state's circuit or the user's
+    `Preparation`, and then the ansatz.
     """
     aer_noise = noise if is_aer_model(noise) else None
     how = model.count_law, model.readout, Noise.of(noise if aer_noise is None else None)
+    written = isinstance(preparation, Preparation)
     if backend is None and aer_noise is None:
+        if physical_qubits is not None:
+            raise InputError("physical_qubits needs a device: give backend= too.")
+        if written and preparation.dynamic:
+            raise InputError(f"The circuit has {preparation.why_dynamic}, so it needs a backend=.")
         return SimulatedDevice(size, model.simulator, *how)
-    from qse_gym.devices.aer import Aer
     from qse_gym.devices.rebuilt import RebuiltDevice
     from qse_gym.devices.sampled import SampledDevice
-    from qse_gym.devices.sampler import Sampler
+    from qse_gym.devices.sampler import open_service
 
-    sampler: Aer | Sampler
-    if backend is None or isinstance(backend, str):
-        checks.one_of("backend", "aer" if backend is None else backend, ["aer"])
-        sampler = Aer(aer_noise)
-    elif aer_noise is None:
-        sampler = Sampler(backend)
-    else:
-        raise InputError("An Aer NoiseModel runs on backend='aer' only; leave out backend=.")
-    device = SampledDevice(sampler, preparation, model.gates, *how)
+    if preparation is not None and not written:
+        preparation = Preparation.plain(as_qiskit(preparation), model.n_qubits)
+    service = open_service(
+        backend, aer_noise, len(preparation.wires) if written else model.n_qubits
+    )
+    device = SampledDevice(service, preparation, physical_qubits, model.gates, *how)
     return RebuiltDevice(device, grid) if isinstance(grid := model.simulator, GateGrid) else device
+
+
+def spendable(device: Device, shots: int) -> int:
+    """The part of a budget that `device` can take, if it is known to round shots up."""
+    service = getattr(getattr(device, "device", device), "service", None)
+    if shots < (granule := 1 if service is None else service.rounding.granule):
+        raise InputError(f"The backend runs at least {granule} shots, and the budget is {shots}.")
+    return shots - shots % granule

@@ -1,34 +1,155 @@
-"""A circuit in a device's own gates."""
+"""A preparation and its measurement, in a service's own gates and on its qubits."""
 
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 from qiskit import QuantumCircuit, transpile
-from qiskit.transpiler import Target
+from qiskit.circuit import CONTROL_FLOW_OP_NAMES
+from qiskit.converters import circuit_to_dag, dag_to_circuit
+from qiskit.transpiler import Target, TranspilerError
+from qiskit_aer import AerSimulator
 
+from qse_gym.circuits.preparation import MEASURING, Preparation
+from qse_gym.circuits.qubits import qubit_list
+from qse_gym.circuits.unrolling import standard_gates
+from qse_gym.devices.placement import placed, starts
+from qse_gym.devices.service import Pub, Service
 from qse_gym.errors import InputError
 
-_PLAIN_GATES = "u p rx ry rz h x y z s sdg t tdg sx cx cy cz cp swap rzz ccx".split()  # noqa: SIM905
+_PLAIN_GATES = (  # noqa: SIM905
+    "u p rx ry rz id h x y z s sdg t tdg sx sxdg cx cy cz cp ecr swap rxx ryy rzz ccx"
+).split()
 
 
-class Transpiled(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Transpiled:
+    """A circuit that is ready to send.
+
+    Attributes:
+        kept: Which of the original's parameters it still has.
+        physical: The physical qubit at which each wire starts, if the service has such.
+    """
+
     circuit: QuantumCircuit
-    kept: list[int]  # Which of the original's parameters it still has.
+    kept: list[int]
+    physical: list[int] | None
 
-    @classmethod
-    def of(cls, circuit: QuantumCircuit, target: Target | None, model: Any) -> "Transpiled":
-        """`circuit`, whose parameters are one vector, for a device or an Aer noise model."""
-        if target is not None and circuit.num_qubits > (target.num_qubits or circuit.num_qubits):
-            raise InputError(
-                f"The state has {circuit.num_qubits} qubits; the device has {target.num_qubits}."
-            )
-        if target is not None and (model is None or target.build_coupling_map() is not None):
-            ready = transpile(circuit, target=target, optimization_level=1, seed_transpiler=0)
-        else:  # Only translated, so that each of the user's gates is noisy.
-            gates = _PLAIN_GATES if model is None else model.basis_gates
-            ready = transpile(circuit, basis_gates=gates, optimization_level=0)
-            if model is not None:
-                _require_touched(model, ready)
-        return cls(ready, [parameter.index for parameter in ready.parameters])
+    def pub(self, values: np.ndarray, shots: int) -> Pub:
+        """`shots` at the original's parameter `values`."""
+        return Pub(self.circuit, values[self.kept], shots)
+
+    @property
+    def measured(self) -> tuple[int, ...]:
+        """The qubit that is read into each bit of the outcome."""
+        read = {s.clbits[0]: s.qubits[0] for s in self.circuit.data if s.name == "measure"}
+        return tuple(self.circuit.find_bit(read[bit]).index for bit in self.circuit.cregs[-1])
+
+    @cached_property
+    def unprepared(self) -> "Transpiled":
+        """The measurement alone, on the same qubits."""
+        dag = circuit_to_dag(self.circuit)
+        *_, barrier = (node for node in dag.named_nodes("barrier") if node.label == MEASURING)
+        dag.remove_ancestors_of(barrier)
+        circuit = dag_to_circuit(dag)
+        column = dict(zip(self.circuit.parameters, self.kept, strict=True))
+        return Transpiled(circuit, [column[p] for p in circuit.parameters], self.physical)
+
+
+def transpiled(whole: QuantumCircuit, service: Service, layout: list[int] | None) -> Transpiled:
+    """`whole` for `service`, at `layout` if one is given."""
+    target = _device_target(service)
+    if target is not None and whole.num_qubits > target.num_qubits:
+        raise InputError(
+            f"The circuit uses {whole.num_qubits} qubits; the device has {target.num_qubits}."
+        )
+    try:
+        if target is None:
+            ready = _translated(whole, service, layout)
+        else:
+            layout = starts(ready := placed(whole, service.backend, layout))
+    except TranspilerError as error:
+        raise InputError(f"{service.name} cannot run this circuit: {error.message}") from error
+    column = {parameter: index for index, parameter in enumerate(whole.parameters)}
+    return Transpiled(ready, [column[parameter] for parameter in ready.parameters], layout)
+
+
+def fixed_layout(
+    preparation: Preparation, service: Service, physical_qubits: Sequence[int] | None
+) -> list[int] | None:
+    """The physical qubit of each wire, if the user or the circuit itself has settled it."""
+    target, wires = _device_target(service), list(preparation.wires)
+    if physical_qubits is not None:
+        return _chosen(
+            preparation, physical_qubits, np.inf if target is None else target.num_qubits
+        )
+    if target is None:  # A noise model may single out qubits.
+        return None if service.noise_model is None else wires
+    steps = [s for s in preparation.circuit.data if s.name != "barrier"]
+    places = [tuple(wires[preparation.circuit.find_bit(q).index] for q in s.qubits) for s in steps]
+    if max(wires) < target.num_qubits:
+        native = map(target.instruction_supported, (step.name for step in steps), places)
+        if (steps and all(native)) or (preparation.placed and _coupled(places, target)):
+            return wires
+    if preparation.placed:
+        warnings.warn(
+            f"The circuit's own qubits {sorted(wires)} do not fit {service.name}, so others are "
+            "chosen. Give physical_qubits= to choose them yourself.",
+            stacklevel=2,
+        )
+    return None
+
+
+def _chosen(preparation: Preparation, physical_qubits: Sequence[int], width: float) -> list[int]:
+    """The user lists a place for each of the circuit's qubits, or for each that is in use."""
+    chosen, labels = qubit_list("physical_qubits", physical_qubits, width), preparation.labels
+    if len(chosen) == len(labels):
+        return [chosen[rank] for rank in np.argsort(np.argsort(labels))]
+    if len(chosen) == preparation.width > max(labels):
+        return [chosen[label] for label in labels]
+    raise InputError(
+        f"physical_qubits names {len(chosen)} qubits, and the circuit uses {len(labels)}."
+    )
+
+
+def _coupled(places: list[tuple[int, ...]], target: Target) -> bool:
+    if (couplers := target.build_coupling_map()) is None:
+        return True
+    pairs = {frozenset(edge) for edge in couplers.get_edges()}
+    return all(frozenset(qubits) in pairs for qubits in places if len(qubits) == 2)
+
+
+def _device_target(service: Service) -> Target | None:
+    """None for a simulator whose qubits are all alike."""
+    backend = service.backend
+    if backend is None or (isinstance(backend, AerSimulator) and backend.coupling_map is None):
+        return None
+    return backend.target if backend.target.num_qubits else None
+
+
+def _translated(
+    whole: QuantumCircuit, service: Service, layout: list[int] | None
+) -> QuantumCircuit:
+    """With a noise model, into its basis, so that each of the user's gates is noisy."""
+    model = service.noise_model
+    gates = (
+        _PLAIN_GATES if model is None else [g for g in model.basis_gates if g in standard_gates()]
+    )
+    if model is None and service.backend is not None:
+        gates = sorted(set(gates) & set(service.backend.operation_names))
+    if layout is not None:
+        wide = QuantumCircuit(max(layout) + 1)
+        wide.add_bits(whole.clbits)
+        wide.add_register(*whole.cregs)
+        whole = wide.compose(whole, layout, whole.clbits)
+    basis = [*gates, "measure", "reset", "delay", *CONTROL_FLOW_OP_NAMES]
+    ready = transpile(whole, basis_gates=basis, optimization_level=0)
+    if model is not None:
+        _require_touched(model, ready)
+    return ready
 
 
 def _require_touched(model: Any, circuit: QuantumCircuit) -> None:

@@ -1,13 +1,14 @@
 """The hidden states of each state-estimation id."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from qse_gym import checks
 from qse_gym.backends import mps
-from qse_gym.circuits.targets import read_target
+from qse_gym.circuits.targets import read_preparation, read_target
 from qse_gym.errors import InputError
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
@@ -73,7 +74,14 @@ class HaarTask(StateTask):
 
 class CustomTask(StateTask):
     def __init__(
-        self, size: int, *, target: Any = None, n_qubits: int | None = None, **common: Any
+        self,
+        size: int,
+        *,
+        target: Any = None,
+        n_qubits: int | None = None,
+        qubits: Sequence[int] | None = None,
+        ideal: Any = None,
+        **common: Any,
     ) -> None:
         if target is None:
             if common.get("target_sampler") is None or n_qubits is None:
@@ -85,7 +93,8 @@ class CustomTask(StateTask):
                 raise InputError("spread does not apply to the states of a target_sampler.")
             super().__init__(size, checks.qubit_count(n_qubits), **common)
             return
-        state, circuit = read_target(target)
+        written = read_preparation(target, qubits, ideal)
+        state, circuit = read_target(written)
         n = len(state).bit_length() - 1
         if n_qubits not in (None, n):
             raise InputError(f"n_qubits is {n_qubits}, but the target has {n} qubits.")
@@ -98,4 +107,5 @@ class CustomTask(StateTask):
 
             circuit = QuantumCircuit(n)
             circuit.prepare_state(state)
-        super().__init__(size, n, circuit, state, **common)
+        sent = None if isinstance(written.given, np.ndarray) else written
+        super().__init__(size, n, circuit, state, sent, **common)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,12 @@ from qse_gym import checks
 from qse_gym.backends.local import LocalSimulator, turn
 from qse_gym.backends.mps import MatrixProductState
 from qse_gym.backends.simulator import Simulator
+from qse_gym.circuits.preparation import Preparation
 from qse_gym.circuits.targets import read_target
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.devices.readers import RunReader
 from qse_gym.devices.readings import Meter, Readings
-from qse_gym.devices.state import make_device
+from qse_gym.devices.state import make_device, spendable
 from qse_gym.devices.state_model import StateModel, compiled_ansatz, is_local
 from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics import bounds, rotations
@@ -48,6 +49,7 @@ class StateTask(Task):
         n_qubits: int,
         preparation: Circuit | QuantumCircuit | None = None,
         nominal: np.ndarray | MatrixProductState | None = None,
+        written: Preparation | None = None,  # What a backend runs in place of `preparation`.
         *,
         spread: float | str | None = None,
         ansatz: str | QuantumCircuit = "hea",
@@ -60,6 +62,7 @@ class StateTask(Task):
         readout: str = "counts",
         noise: Any = None,
         backend: Any = None,
+        physical_qubits: Sequence[int] | None = None,
         device: str = "cpu",
         target_sampler: TargetSampler | None = None,
     ) -> None:
@@ -78,18 +81,19 @@ class StateTask(Task):
             ansatz, n_qubits, depth, preparation, device, nominal
         )
         self.model = StateModel(name, gates, simulator, readout, law, spread)
+        sent = written or preparation
+        self.device = make_device(size, self.model, noise, backend, sent, physical_qubits)
         start = np.zeros(simulator.n_angles)
         self.brief = Brief(
             kind="state",
             start=start,
-            shots=shots,
+            shots=spendable(self.device, shots),
             runs=runs,
             width=2.0,  # A qubit turned by θ loses sin²(θ/2).
             smoothing=runs / (runs + SMOOTHED_RUNS),
             model=self.model,
             n_counts=2 if readout == "counts" or self.wide else 2**n_qubits,
         )
-        self.device = make_device(size, self.model, noise, backend, preparation)
         self.simulated = backend is None or isinstance(backend, str)
         quiet = not is_aer_model(noise) and Noise.of(noise) == Noise()
         self.ideal = self.simulated and quiet and law.name != "poisson"  # The limits assume it.
@@ -117,6 +121,11 @@ class StateTask(Task):
     def targets(self) -> np.ndarray:
         """[B, 2^n] hidden states, whichever form `states` has."""
         return self._vectors(self.states)
+
+    @property
+    def physical_qubits(self) -> tuple[int, ...] | None:
+        """The backend's qubits that ran, from the first reset on."""
+        return getattr(getattr(self.device, "device", self.device), "physical_qubits", None)
 
     def _vectors(self, held: np.ndarray) -> np.ndarray:
         if held.ndim == 2:

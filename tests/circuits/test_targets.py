@@ -9,7 +9,7 @@ from qiskit.circuit import Parameter
 from qiskit.quantum_info import DensityMatrix, Statevector, random_statevector
 
 from qse_gym import Referee
-from qse_gym.circuits.targets import read_target
+from qse_gym.circuits.targets import read_preparation, read_target
 
 HEADER = 'OPENQASM 2.0;\ninclude "qelib1.inc";\n'
 HEADER3 = 'OPENQASM 3.0;\ninclude "stdgates.inc";\n'
@@ -77,7 +77,7 @@ def test_initialize_loops_and_an_early_final_measurement():
     with circuit.for_loop(range(1, 4)) as i:
         circuit.rx(i / 10, 1)
     plain.prepare_state(start, [2, 0]), plain.rx(0.6, 1)
-    assert Statevector(plain).equiv(read_target(circuit)[0])
+    assert Statevector(plain).equiv(read_preparation(circuit, qubits=[0, 1, 2]).target)
     assert circuit.count_ops()["measure"] == 1
 
 
@@ -92,12 +92,8 @@ def test_a_long_wait_is_not_expanded(tmp_path):
 
 NESTED = "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }}\n" for i in range(60))
 REFUSED = {
-    "mid-circuit measurement": HEADER + "qreg q[1]; creg c[1]; measure q -> c; x q;",
-    "classical control": HEADER + "qreg q[2]; creg c[1]; measure q[0] -> c[0]; if (c==1) x q[1];",
-    "reset of qubit 1": HEADER + "qreg q[2]; h q; reset q[1];",
     "unbound parameters: turn": HEADER3 + "input float turn; qubit q; rx(turn) q;",
-    "25 qubits is past": HEADER + "qreg a[20]; qreg // b\n b[5];",
-    "4000000000 qubits is past": HEADER3 + "qubit[4000000000] q;",
+    "10,000 bits and qubits": HEADER3 + "qubit[4000000000] q;",
     "10,000 bits": HEADER + "qreg q[1]; creg c[4000000000];",
     "1,000,000 gates": HEADER + "gate g0 a { x a; }\n" + NESTED + "qreg q[1]; g60 q;",
     "includes 'other.inc'": HEADER + 'include "other.inc"; qreg q[1];',
@@ -120,6 +116,21 @@ REFUSED = {
 def test_refused_files(tmp_path, message):
     with pytest.raises(ValueError, match=f"target: .*{message}"):
         read(tmp_path, REFUSED[message])
+
+
+UNKNOWN_STATES = {
+    "mid-circuit measurement": "qreg q[1]; creg c[1]; measure q -> c; x q;",
+    "classical control": "qreg q[2]; creg c[1]; measure q[0] -> c[0]; if (c==1) x q[1];",
+    "reset of qubit 1": "qreg q[2]; h q; reset q[1];",
+    "25 qubits is past": "qreg a[20]; qreg // b\n b[5];",
+    "is mixed": "qreg q[2]; creg c[1]; h q[0]; cx q[0], q[1]; measure q[0] -> c[0];",
+}
+
+
+@pytest.mark.parametrize("message", UNKNOWN_STATES)
+def test_an_environment_needs_a_pure_state_that_it_can_compute(tmp_path, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, HEADER + UNKNOWN_STATES[message])
 
 
 def unbound():

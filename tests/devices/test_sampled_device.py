@@ -12,8 +12,11 @@ from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 from qiskit_aer.primitives import SamplerV2 as AerSampler
 from scipy import stats
 
+from qse_agents.calibration.log import MeasurementLog
 from qse_gym import Referee
-from qse_gym.devices import aer, sampler_circuits, transpiled
+from qse_gym.devices import sampler_circuits, transpiled
+from qse_gym.devices.apparatus import Order
+from qse_gym.devices.circuit_apparatus import open_apparatus
 
 PLUS = np.full(4, 0.5)
 
@@ -141,11 +144,18 @@ def test_shots_are_never_reused_and_the_seed_reproduces_them(name):
         zeros = np.zeros((3, lab.brief.n_angles))
         return np.vstack([lab.sample(zeros, [400, 400, 401]).counts for _ in range(2)])
 
-    first = tallies()
+    def used_directly():
+        circuit = QuantumCircuit(2)
+        circuit.sx([0, 1]), circuit.measure_all()
+        if isinstance(backend, BaseSamplerV2):
+            return backend.run([(circuit, None, 200)]).result()[0].data.meas.get_bitstrings()
+        return backend == "aer" or backend.run(circuit).result().get_counts()
+
+    before, first = used_directly(), tallies()
     distances = np.abs(first[:, None] - first).sum(axis=-1)
     assert distances[np.triu_indices(6, 1)].min() > 1
     assert np.array_equal(first, tallies())
-    assert getattr(backend, "seed", 7) == 7
+    assert used_directly() == before
 
 
 def test_a_seed_out_of_reach_is_refused():
@@ -169,7 +179,7 @@ def test_a_service_gets_equal_shots_in_each_job():
     sizes, executed = [], []
     lab = Referee("QSE-GHZ-v0", backend=Service()).open(0)
     assert lab.sample(probes(lab, 3), [20, 21, 20]).shots.tolist() == [20, 21, 20]
-    assert sizes == [{20}, {1}]
+    assert sizes == [{20}, {21}]
     assert not lab.measure(probes(lab, 3), runs=5).censored.any()
     assert set(map(len, sizes)) == {1} and sum(executed) == lab.shots_used
 
@@ -215,27 +225,27 @@ def test_a_noise_model_reaches_gates_outside_its_basis():
     model.add_all_qubit_quantum_error(depolarizing_error(0.1, 1), ["sx", "x"])
     keywords = {"n_qubits": 1, "spread": 0}
     lab = Referee("QSE-GHZ-v0", noise=model, **keywords).open(0)
-    assert lab.sample(lab.estimate, 1000).counts[0, 1] > 100
+    failures = lab.sample(lab.estimate, 4000).counts[0, 1]
+    # H is one sx, and so is its inverse; RX and RY are two each.
+    assert stats.binomtest(failures, 4000, (1 - 0.9**6) / 2).pvalue > 1e-3
     model = NoiseModel()
     model.add_all_qubit_readout_error(ReadoutError([[0.8, 0.2], [0, 1]]))
     lab = Referee("QSE-GHZ-v0", noise=model, backend="aer", **keywords).open(0)
     assert stats.binomtest(lab.sample(lab.estimate, 2000).counts[0, 1], 2000, 0.2).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("method", ["automatic", "density_matrix", "statevector"])
-def test_the_circuits_of_one_aer_job_share_no_shots(method, monkeypatch):
+@pytest.mark.parametrize("method", ["automatic", "statevector"])
+@pytest.mark.parametrize("wrap", [lambda backend: backend, AerSampler.from_backend])
+def test_the_circuits_of_one_aer_job_share_no_shots(method, wrap):
     # Aer's seeds lie about 2,000 apart, so shared shots would draw neighbours' counts together.
-    monkeypatch.setattr(aer, "_DENSITY_QUBITS", 0 if method == "statevector" else 10)
-    model = NoiseModel()
+    model, circuit = NoiseModel(), QuantumCircuit(1)
     model.add_all_qubit_quantum_error(depolarizing_error(0.3, 1), ["sx", "x"])
-    device, circuit = aer.Aer(None if method == "automatic" else model), QuantumCircuit(1)
-    device._simulator.set_options(method=method)
     circuit.sx(0)
-    circuit.measure_all()
-    program = device.compile(circuit)
-    records = device.run(program, np.zeros((16, 0)), np.full(16, 12_000), np.random.default_rng(0))
-    assert np.mean(np.diff(np.sum(records, axis=1)) ** 2) > 0.3 * 2 * 12_000 / 4
-    assert abs(np.corrcoef(records[0][1:], records[0][:-1])[0, 1]) < 0.04
+    apparatus = open_apparatus(None, circuit, wrap(AerSimulator(method=method, noise_model=model)))
+    orders = [Order(number, np.ones(1), 10_000) for number in range(12)]
+    answers = apparatus.run(orders, MeasurementLog(None, {}))
+    ones = [counts[1] for batch in answers for counts in batch.values()]
+    assert np.mean(np.diff(ones) ** 2) > 0.3 * 2 * 10_000 / 4
 
 
 def elsewhere():

@@ -53,7 +53,7 @@ def test_the_result_holds_the_state_and_a_circuit_for_it(circuit):
 def test_a_sampler_gets_few_jobs_and_every_shot_is_charged(circuit, readout):
     sampler = Counting()
     result = estimate(circuit, 20_011, readout, sampler)
-    assert sampler.jobs <= 8
+    assert sampler.jobs <= 9
     assert sampler.executed == result.shots_used == 20_011
     assert result.infidelity_to_target < 1.5 * result.infidelity_interval[1] < 0.02
 

@@ -1,0 +1,38 @@
+"""Every use of a private member of Qiskit or Aer. Nothing of a user's is changed.
+
+`pyproject.toml` caps both versions, and tests/backends/test_qiskit_private.py fails if one of these
+members changes.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+SEED = "_seed"  # Of Qiskit's StatevectorSampler and Aer's SamplerV2, neither with a setter.
+OPTIONS = "_options"  # Where BackendSamplerV2 reads its seed.
+
+
+def replay(expression: Any) -> Iterator[tuple[str, list[Any]]]:
+    """The operations that build a `ParameterExpression`, each with the operands that it pushes.
+
+    The public `sympify` is no substitute: it takes seconds on a transpiled circuit's global phase,
+    and is documented as unsafe on untrusted input.
+    """
+    for step in expression._qpy_replay:
+        name = str(step.op).rpartition(".")[2].lower()
+        yield name, [operand for operand in (step.lhs, step.rhs) if operand is not None]
+
+
+def aer_backend(sampler: Any) -> Any:
+    """The simulator behind Aer's `SamplerV2`, for whose gates a circuit must be transpiled."""
+    return getattr(sampler, "_backend", None)
+
+
+def view(original: Any, **getters: Callable[[], Any]) -> Any:
+    """An object that shares all its state with `original`, but computes these attributes.
+
+    A copy would not do: a subclass may keep its own count of jobs or shots.
+    """
+    computed = {name: property(lambda _, get=get: get()) for name, get in getters.items()}  # type: ignore[misc]
+    twin: Any = object.__new__(type(type(original).__name__, (type(original),), computed))
+    object.__setattr__(twin, "__dict__", vars(original))
+    return twin

@@ -106,16 +106,16 @@ class ShippedPolicy(PolicyAgent):
         def distance(policy: StoredPolicy) -> tuple[Any, ...]:
             ratio = brief.shots / policy.task.get("shots", brief.shots)
             foreign = policy.recipe.env_id != brief.id
-            return policy.control != control, policy.control == "angles", foreign, ratio + 1 / ratio
+            return policy.control != control, foreign, ratio + 1 / ratio
 
+        # A policy under "angles" is far worse, and plays only when it is asked for.
+        offered = (one for one in self.policies if one.control != "angles" or control == "angles")
         reasons = []
-        for policy in sorted(self.policies, key=distance):
+        for policy in sorted(offered, key=distance):
             reason = misfit(policy.recipe, policy.task, brief, keywords)
             if not (reason := reason or unproven(policy.recipe, brief, keywords)):
                 return policy.fitted(env_id, brief, keywords)
             reasons.append(reason)
-            if policy.control == "guided" and "control" not in keywords:
-                break  # A policy under "angles" is far worse, and plays only when it is asked for.
         reason = reasons[0] if reasons else f"none is shipped for {brief.kind} tasks"
         raise _refusal(self.algorithm, reason, env_id, keywords)
 

@@ -14,6 +14,8 @@ from qse_agents.cli import main
 from qse_agents.study.diagnostics import traces
 from qse_agents.study.plan import make_plan
 from qse_agents.study.report import summary
+from qse_agents.study.report.canvas import Canvas
+from qse_agents.study.report.figures import PLOTS
 from qse_agents.study.results import Results
 
 STUDIES = Path(__file__).parents[2] / "scripts" / "studies"
@@ -270,6 +272,9 @@ def test_both_branches_fill_all_four_panels(tmp_path):
     assert (results.costs().training_shots > 0).tolist() == [False, True, False, True, False]
     for cell in results.cells[:4]:
         assert summary.samples_generations(cell) == (cell.agent == "es")
+    (figure,) = Canvas([]).pages({"": [results.cells[0], results.cells[4]]}, PLOTS["conditions"])
+    (limit,) = [line for line in figure.axes[0].lines if line.get_linestyle() == "--"]
+    assert max(limit.get_xdata()) < 0.5  # It stops short of the drifting task, which has none.
     for cell in results.cells[1:4:2]:  # One point at each of rollouts 1 and 2, of 4 × 8 steps.
         noise, (training,) = summary.gradient_noise(cell), cell.values("train")
         assert len(noise.shots) == 2 and noise.shots[-1] == training["shots"]

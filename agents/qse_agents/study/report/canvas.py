@@ -103,7 +103,7 @@ class Canvas:
             figure, legend = Figure(layout="constrained"), dict[str, Any]()
             for index, title in enumerate(own, 1):
                 axes = figure.add_subplot(rows, columns, index)
-                axes.set_title(textwrap.fill(title, 42, max_lines=3))
+                axes.set_title(textwrap.fill(title, 36, max_lines=3))
                 draw(Plot(axes, self.styles, legend), groups[title])
             lines = math.ceil(len(legend) / (columns + 1))
             figure.set_size_inches(max(3.2 * columns, 5), 2.45 * rows + 0.3 + 0.2 * lines)

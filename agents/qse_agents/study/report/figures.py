@@ -132,7 +132,7 @@ def signal(plot: Plot, cells: list[Cell]) -> None:
 def conditions(plot: Plot, cells: list[Cell]) -> None:
     """Final error under each count law and noise.
 
-    The Poisson surrogate is no sequence of shots, so the limit does not bind it.
+    A limit is drawn only where one is known. The Poisson surrogate is no sequence of shots.
     """
     places = {name: index for index, (name,) in enumerate(grouped(cells, "condition"))}
     agents = list(_agents(cells))
@@ -140,8 +140,8 @@ def conditions(plot: Plot, cells: list[Cell]) -> None:
         shift = 0.6 * ((index + 0.5) / len(agents) - 0.5)
         x = [places[cell.condition] + shift for cell in own]
         plot.points(agent, x, [cell.estimate for cell in own], linestyle="")
-    if limit := next((cell.limit for cell in cells if not cell.condition), None):
-        plot.guide(LIMIT, [-0.5, len(places) - 0.5], [limit, limit])
+    for x, limit in {places[cell.condition]: cell.limit for cell in cells if cell.limit}.items():
+        plot.guide(LIMIT, [x - 0.4, x + 0.4], [limit, limit])
     plot.logarithmic(x=False)
     labels = [textwrap.fill(name or "geometric", 24, max_lines=2) for name in places]
     plot.axes.set_xticks(range(len(places)), labels, rotation=30, ha="right")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,14 +24,14 @@ from qiskit.quantum_info import Operator, SparsePauliOp
 from qse_gym.backends.angles import Angle
 from qse_gym.backends.fusion import Builder
 from qse_gym.backends.program import Program, bits
+from qse_gym.backends.qiskit_private import replay
 from qse_gym.errors import InputError, InputTypeError
 
 _NATIVE = ("rx", "ry", "rz", "p", "u", "cx", "cz", "cp", "rxx", "ryy", "rzz", "rzx")
 _SMALL = 4  # Qubits up to which a gate's own matrix beats its definition.
 _MAX_EVOLVED = 10  # Qubits up to which a Hamiltonian is diagonalised.
-_NAME = re.compile(r"\b[^\W\d]\w*\b(\[\d+\])?(?!\()")  # Such as θ[3], but not a function.
-_SIGNS: dict[type, int] = {ast.Add: 1, ast.Sub: -1}
-_OPERATORS: dict[type, str] = {ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "pow"}
+_OPERATORS = {"mul": "multiply", "div": "divide", "pow": "pow"}
+_REVERSED = {"rsub": "sub", "rdiv": "div", "rpow": "pow"}
 _FUNCTIONS = ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "log", "abs", "sign")
 
 
@@ -112,58 +110,39 @@ class _Reader:
         if isinstance(value, Parameter):
             return [Angle(0.0, 1.0, self.columns[value])]
         if isinstance(value, ParameterExpression) and value.parameters:
-            text = self.text(value)
-            try:
-                terms = self.summands(ast.parse(text, mode="eval").body)
-            except (SyntaxError, LookupError):
-                raise InputError(f"The angle {value} is not a real expression.") from None
+            stack: list[list[Angle]] = []
+            for name, operands in replay(value):
+                stack += map(self.terms, operands)
+                stack.append(self.operation(name, stack))
+            terms = stack.pop()
+        elif (number := complex(value)).imag:
+            raise InputError(f"An angle is not a real expression: it holds {value}.")
         else:
-            terms = [Angle(float(value))]
+            terms = [Angle(number.real)]
         if not all(math.isfinite(term.offset + term.scale) for term in terms):
             raise InputError(f"The circuit has an angle that is not finite: {value}.")
         return terms
 
-    def text(self, value: ParameterExpression) -> str:
-        """`value` in Python's syntax, with `_k` for column k. Qiskit has no public tree."""
-        names = {p.name: f"_{self.columns[p]}" for p in value.parameters}
-        if all(_NAME.fullmatch(name) for name in names):
-            text = _NAME.sub(lambda found: names.get(found[0], found[0]), str(value))
-        else:  # Names such as "a + b". Substitution takes exponential time on long sums.
-            text = str(value.subs({p: Parameter(names[p.name]) for p in value.parameters}))
-        return re.sub(r"(?<=\d)i\b", "j", text)
-
-    def summands(self, node: ast.expr) -> list[Angle]:
-        """A loop, as the global phase of a transpiled circuit is too long a sum for recursion."""
-        terms = []
-        while isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
-            terms.append(self.node(node.right).times(_SIGNS[type(node.op)]))
-            node = node.left
-        return [*terms, self.node(node)]
+    def operation(self, name: str, stack: list[list[Angle]]) -> list[Angle]:
+        """The terms of one step of an expression, whose operands it takes off `stack`."""
+        call, right = self.builder.formulas.call, stack.pop()
+        if name in _FUNCTIONS:
+            return [call(name, self.total(right))]
+        if name == "conj":
+            return right
+        left = stack.pop()
+        if name in _REVERSED:
+            name, left, right = _REVERSED[name], right, left
+        if name in ("add", "sub"):
+            left += (term.times(1 if name == "add" else -1) for term in right)
+            return left
+        return [call(_OPERATORS[name], self.total(left), self.total(right))]
 
     def total(self, terms: list[Angle]) -> Angle:
         """A sum by halves, which takes few array calls."""
         if half := len(terms) // 2:
             return self.builder.formulas.call("add", *map(self.total, (terms[:half], terms[half:])))
         return terms[0]
-
-    def node(self, node: ast.expr) -> Angle:
-        call = self.builder.formulas.call
-        match node:
-            case ast.Constant(int() | float() | complex() as number) if not number.imag:
-                return Angle(float(number.real))
-            case ast.Name(name) if name.startswith("_"):
-                return Angle(0.0, 1.0, int(name[1:]))
-            case ast.UnaryOp(sign, operand):
-                return self.node(operand).times(-1 if isinstance(sign, ast.USub) else 1)
-            case ast.BinOp(_, ast.Add() | ast.Sub()):
-                return self.total(self.summands(node))
-            case ast.BinOp(left, operator, right):
-                return call(_OPERATORS[type(operator)], self.node(left), self.node(right))
-            case ast.Call(ast.Name("conj"), [operand]):
-                return self.node(operand)
-            case ast.Call(ast.Name(name), [operand]) if name in _FUNCTIONS:
-                return call(name, self.node(operand))
-        raise LookupError(node)
 
 
 def _hamiltonian(gate: PauliEvolutionGate) -> SparsePauliOp:

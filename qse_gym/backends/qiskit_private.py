@@ -14,7 +14,7 @@ OPTIONS = "_options"  # Where BackendSamplerV2 reads its seed.
 def replay(expression: Any) -> Iterator[tuple[str, list[Any]]]:
     """The operations that build a `ParameterExpression`, each with the operands that it pushes.
 
-    The public `sympify` is no substitute: it takes seconds on a transpiled circuit's global phase,
+    The public `sympify` is no substitute: it loads SymPy, is thirty times slower on a long sum,
     and is documented as unsafe on untrusted input.
     """
     for step in expression._qpy_replay:

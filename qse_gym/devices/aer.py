@@ -17,6 +17,8 @@ from qse_gym.devices.service import Pub, Service
 
 _DENSITY_QUBITS = 10  # Up to here one density matrix is cheaper than a trajectory for each shot.
 _DENSE_QUBITS = 16  # Beyond it a matrix product state is cheaper for the states that people make.
+_CLIFFORD_GATES = ("id", "x", "y", "z", "h", "s", "sdg", "sx", "sxdg", "cx", "cy", "cz", "swap")
+_STABILIZER_STEPS = (*_CLIFFORD_GATES, "ecr", "pauli", "reset", "measure", "barrier", "delay")
 
 
 class Aer(Service):
@@ -41,13 +43,37 @@ class Aer(Service):
         )
 
 
+class WideAer(Aer):
+    """Aer past the reach of a density matrix: each job that a stabilizer tableau can hold gets one."""
+
+    @property
+    def gates(self) -> list[str]:
+        return super().gates if self.noise_model is not None else [*_CLIFFORD_GATES, "rz"]
+
+    def submit(self, pubs: list[Pub], rng: np.random.Generator) -> Any:
+        circuits = [pub.circuit.assign_parameters(pub.values) for pub in pubs]
+        kicks = (kick for error in self.noise_errors for kick in error.get("instructions", ()))
+        clifford = all(step["name"] in _STABILIZER_STEPS for kick in kicks for step in kick)
+        method = {"method": "stabilizer"} if clifford and all(map(_is_clifford, circuits)) else {}
+        return self.backend.run(
+            circuits, shots=pubs[0].shots, seed_simulator=fresh_seed(rng), **method
+        )
+
+
 def own_aer(noise_model: Any, n_qubits: int) -> Aer:
     """`backend="aer"`, with the method that suits this many qubits."""
-    method = "automatic"
+    method, wide = "automatic", n_qubits > _DENSITY_QUBITS
     if n_qubits > _DENSE_QUBITS:
         method = "matrix_product_state"
-    elif noise_model is not None and n_qubits <= _DENSITY_QUBITS:
+    elif noise_model is not None and not wide:
         method = "density_matrix"
-    service = Aer(AerSimulator(method=method, noise_model=noise_model))
+    service = (WideAer if wide else Aer)(AerSimulator(method=method, noise_model=noise_model))
     service.name = "aer"
     return service
+
+
+def _is_clifford(circuit: QuantumCircuit) -> bool:
+    if not {*_STABILIZER_STEPS, "rz"}.issuperset(circuit.count_ops()):
+        return False
+    quarters = np.array([s.params[0] for s in circuit.data if s.name == "rz"], float) / (np.pi / 2)
+    return bool(np.all(abs(quarters - quarters.round()) < 1e-12))

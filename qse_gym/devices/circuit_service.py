@@ -92,12 +92,9 @@ class ServiceApparatus(CircuitApparatus):
     @cached_property
     def _simulated_noise(self) -> str | None:
         """Two simulators of one name may differ. Hardware stays itself as its calibration moves."""
-        service, described = self.service, list[Any]()
-        if service.noise_model is not None:
-            errors = service.noise_model.to_dict()["errors"]
-            described = [{k: v for k, v in error.items() if k != "id"} for error in errors]
-        elif service.simulated and self.program.physical is not None and not service.ideal:
-            target = service.backend.target
+        service, target = self.service, self.service.target
+        described: list[Any] = [{**error, "id": None} for error in service.noise_errors]
+        if service.simulated and target is not None and not described:
             described = [
                 (name, qubits, each.error)
                 for name in target.operation_names

@@ -4,11 +4,14 @@ One note holds what the log's measurements do not: the job that is out, and the 
 that further jobs will finish. It is written before each wait, and after a job's counts are logged.
 """
 
+import signal
+import threading
 import uuid
 import warnings
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import astuple
 from typing import Any
 
@@ -69,9 +72,10 @@ class JobQueue:
             tables = self._collect(self._sent(job), job)
 
     def _sent(self, job: Job) -> Any:
-        _waiting[key := uuid.uuid4().hex] = handle = self._submit(job)
-        job_id = handle.job_id() if hasattr(handle, "job_id") else key
-        self._note({"id": job_id, "key": key, "parts": [[self._keys[k], n] for k, n in job]})
+        with nullcontext() if self.service.simulated else _interrupt_held():
+            _waiting[key := uuid.uuid4().hex] = handle = self._submit(job)
+            job_id = handle.job_id() if hasattr(handle, "job_id") else key
+            self._note({"id": job_id, "key": key, "parts": [[self._keys[k], n] for k, n in job]})
         return handle
 
     def _note(self, out: dict[str, Any] | None) -> None:
@@ -112,6 +116,22 @@ class JobQueue:
                 RuntimeWarning,
                 stacklevel=2,
             )
+
+
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Keep a first Ctrl-C until the block ends, lest a job be on its way with no id in the log."""
+    usual, pressed = signal.getsignal(signal.SIGINT), []
+    if usual is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: pressed.append(signal.signal(signal.SIGINT, usual)))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _failed(handle: Any) -> bool:

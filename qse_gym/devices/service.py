@@ -2,18 +2,25 @@
 
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.providers import BackendV2
+from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 
+from qse_gym.circuits.unrolling import standard_gates
 from qse_gym.devices.sampler_seeds import fresh_seed
 from qse_gym.devices.schedule import UNLIMITED, Limits, Rounding
 
 # Aer seeds its circuits 2,113 apart, and each trajectory one further, so longer ones overlap.
 _SEED_GAP = 2000
+_PLAIN_GATES = [
+    *("u", "p", "rx", "ry", "rz", "id", "h", "x", "y", "z", "s", "sdg", "t", "tdg", "sx", "sxdg"),
+    *("cx", "cy", "cz", "cp", "ecr", "swap", "rxx", "ryy", "rzz", "ccx"),
+]
 
 Counts = dict[int, int]  # By outcome, with the first measured qubit as the lowest bit.
 
@@ -50,6 +57,30 @@ class Service:
     def ideal(self) -> bool:
         """Whether the service is known to add no noise."""
         return type(self.backend) is AerSimulator and self.noise_model is None
+
+    @property
+    def target(self) -> Target | None:
+        """The device's qubits and gates, or None if any gate goes on any of its qubits."""
+        if self.backend is None or (self._aer and not self.backend.configuration().coupling_map):
+            return None
+        return self.backend.target if self.backend.target.num_qubits else None
+
+    @property
+    def gates(self) -> list[str]:
+        """Those to use where there is no `target`: a noise model's, so that each gate is noisy."""
+        if self.noise_model is not None:
+            return [name for name in self.noise_model.basis_gates if name in standard_gates()]
+        if self.backend is None:
+            return _PLAIN_GATES
+        own = (
+            self.backend.configuration().basis_gates if self._aer else self.backend.operation_names
+        )
+        return [name for name in _PLAIN_GATES if name in own]
+
+    @cached_property
+    def noise_errors(self) -> list[dict[str, Any]]:
+        """The errors of `noise_model`, which take a second to list for a large device."""
+        return [] if self.noise_model is None else self.noise_model.to_dict()["errors"]
 
     def limits(self, circuit: QuantumCircuit, shots: int) -> Limits:
         """Those of a job of `circuit` with up to `shots` each."""

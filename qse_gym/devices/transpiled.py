@@ -4,25 +4,18 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import CONTROL_FLOW_OP_NAMES
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.transpiler import Target, TranspilerError
-from qiskit_aer import AerSimulator
 
 from qse_gym.circuits.preparation import MEASURING, Preparation
 from qse_gym.circuits.qubits import qubit_list
-from qse_gym.circuits.unrolling import standard_gates
 from qse_gym.devices.placement import placed, starts
 from qse_gym.devices.service import Pub, Service
 from qse_gym.errors import InputError
-
-_PLAIN_GATES = (  # noqa: SIM905
-    "u p rx ry rz id h x y z s sdg t tdg sx sxdg cx cy cz cp ecr swap rxx ryy rzz ccx"
-).split()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +54,7 @@ class Transpiled:
 
 def transpiled(whole: QuantumCircuit, service: Service, layout: list[int] | None) -> Transpiled:
     """`whole` for `service`, at `layout` if one is given."""
-    target = _device_target(service)
+    target = service.target
     if target is not None and whole.num_qubits > target.num_qubits:
         raise InputError(
             f"The circuit uses {whole.num_qubits} qubits; the device has {target.num_qubits}."
@@ -81,7 +74,7 @@ def fixed_layout(
     preparation: Preparation, service: Service, physical_qubits: Sequence[int] | None
 ) -> list[int] | None:
     """The physical qubit of each wire, if the user or the circuit itself has settled it."""
-    target, wires = _device_target(service), list(preparation.wires)
+    target, wires = service.target, list(preparation.wires)
     if physical_qubits is not None:
         return _chosen(
             preparation, physical_qubits, np.inf if target is None else target.num_qubits
@@ -122,46 +115,32 @@ def _coupled(places: list[tuple[int, ...]], target: Target) -> bool:
     return all(frozenset(qubits) in pairs for qubits in places if len(qubits) == 2)
 
 
-def _device_target(service: Service) -> Target | None:
-    """None for a simulator whose qubits are all alike."""
-    backend = service.backend
-    if backend is None or (isinstance(backend, AerSimulator) and backend.coupling_map is None):
-        return None
-    return backend.target if backend.target.num_qubits else None
-
-
 def _translated(
     whole: QuantumCircuit, service: Service, layout: list[int] | None
 ) -> QuantumCircuit:
-    """With a noise model, into its basis, so that each of the user's gates is noisy."""
-    model = service.noise_model
-    gates = (
-        _PLAIN_GATES if model is None else [g for g in model.basis_gates if g in standard_gates()]
-    )
-    if model is None and service.backend is not None:
-        gates = sorted(set(gates) & set(service.backend.operation_names))
     if layout is not None:
         wide = QuantumCircuit(max(layout) + 1)
         wide.add_bits(whole.clbits)
         wide.add_register(*whole.cregs)
         whole = wide.compose(whole, layout, whole.clbits)
-    basis = [*gates, "measure", "reset", "delay", *CONTROL_FLOW_OP_NAMES]
+    basis = [*service.gates, "measure", "reset", "delay", *CONTROL_FLOW_OP_NAMES]
     ready = transpile(whole, basis_gates=basis, optimization_level=0)
-    if model is not None:
-        _require_touched(model, ready)
+    if service.noise_model is not None:
+        _require_touched(service, ready)
     return ready
 
 
-def _require_touched(model: Any, circuit: QuantumCircuit) -> None:
+def _require_touched(service: Service, circuit: QuantumCircuit) -> None:
     present = {
         (gate.name, tuple(circuit.find_bit(qubit).index for qubit in gate.qubits))
         for gate in circuit.data
     }
-    for error in model.to_dict()["errors"]:
+    for error in service.noise_errors:
         places = [tuple(qubits) for qubits in error.get("gate_qubits", [])]
         if any(n in error["operations"] and (q in places or not places) for n, q in present):
             return
     raise InputError(
         f"The NoiseModel touches no gate of the circuit: it has errors on "
-        f"{sorted(model.noise_instructions)}, and the circuit holds {sorted(circuit.count_ops())}."
+        f"{sorted(service.noise_model.noise_instructions)}, and the circuit holds "
+        f"{sorted(circuit.count_ops())}."
     )

@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from qiskit.circuit import ClassicalRegister, Clbit, Gate, QuantumCircuit, Qubit
-from qiskit.circuit.classical import expr, types
+from qiskit.circuit.classical import expr
 from qiskit.circuit.library import GlobalPhaseGate
 from qiskit.exceptions import QiskitError
 
-from qse_gym.circuits.qasm3_expressions import TYPES, Duration, Expressions, cast, combined
+from qse_gym.circuits.qasm3_expressions import TYPES, Duration, Expressions, cast, combined, truth
 from qse_gym.circuits.unrolling import MAX_GATES, TOO_LONG, standard_gates
 from qse_gym.circuits.written import PHYSICAL
 from qse_gym.errors import InputError
@@ -380,7 +380,7 @@ def _condition(test: Any) -> Any:
     match test:
         case expr.Binary(op=expr.Binary.Op.EQUAL, left=expr.Var(), right=expr.Value()):
             return test.left.var, test.right.value
-    return expr.cast(test, types.Bool())
+    return truth(test)
 
 
 def _modified(gate: Gate, modifier: str, value: Any) -> Gate:

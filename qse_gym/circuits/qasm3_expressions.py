@@ -40,6 +40,12 @@ class Duration(NamedTuple):
     unit: str
 
 
+def truth(value: Any) -> Any:
+    """Whether a measured value is other than 0. Aer gets Qiskit's cast to a boolean wrong."""
+    lifted = expr.lift(value)
+    return lifted if lifted.type == types.Bool() else expr.not_equal(lifted, 0)
+
+
 def _divided(a: Any, b: Any) -> Any:
     if not (isinstance(a, int) and isinstance(b, int)):
         return a / b
@@ -67,8 +73,8 @@ def _remainder(a: Any, b: Any) -> Any:
 
 # By operator: how tightly it binds, its value on numbers, and its Qiskit expression.
 _BINARY: dict[str, tuple[int, Any, Any]] = {
-    "||": (1, lambda a, b: bool(a or b), expr.logic_or),
-    "&&": (2, lambda a, b: bool(a and b), expr.logic_and),
+    "||": (1, lambda a, b: bool(a or b), lambda a, b: expr.logic_or(truth(a), truth(b))),
+    "&&": (2, lambda a, b: bool(a and b), lambda a, b: expr.logic_and(truth(a), truth(b))),
     "|": (3, operator.or_, expr.bit_or),
     "^": (4, operator.xor, expr.bit_xor),
     "&": (5, operator.and_, expr.bit_and),
@@ -178,8 +184,8 @@ class Expressions:
         token = self.take()
         if token[0].isdigit() or (token[0] == "." and token[1:]):
             return self._number(token)
-        if token in self.names:
-            return self.names[token]
+        if (value := self.names.get(token)) is not None:
+            return value
         if token == "(":
             self.at -= 1
             return self.enclosed("(", ")")
@@ -187,7 +193,7 @@ class Expressions:
             return combined("*", -1, self.value(_SIGN))
         if token in ("!", "~"):
             if isinstance(value := self.value(_SIGN), _MEASURED):
-                return expr.logic_not(value) if token == "!" else expr.bit_not(value)
+                return expr.logic_not(truth(value)) if token == "!" else expr.bit_not(value)
             if token == "!":
                 return not value
         elif token[0] == "$":
@@ -242,7 +248,7 @@ def combined(symbol: str, a: Any, b: Any) -> Any:
 def cast(kind: str, width: int | None, value: Any) -> Any:
     """`value` as the classical type `kind[width]`."""
     if isinstance(value, _MEASURED) and kind in ("bool", "int", "uint"):
-        return expr.cast(value, types.Bool()) if kind == "bool" else value
+        return truth(value) if kind == "bool" else value
     if kind in ("int", "uint") and width is not None:
         low = -_power(2, width - 1) if kind == "int" else 0
         return (int(value) - low) % _power(2, width) + low

@@ -44,7 +44,7 @@ class Aer(Service):
 
 
 class WideAer(Aer):
-    """Aer past the reach of a density matrix: each job that a stabilizer tableau can hold gets one."""
+    """Aer past the reach of a density matrix. A job of Clifford gates runs on a tableau."""
 
     @property
     def gates(self) -> list[str]:

@@ -140,8 +140,8 @@ def conditions(plot: Plot, cells: list[Cell]) -> None:
         shift = 0.6 * ((index + 0.5) / len(agents) - 0.5)
         x = [places[cell.condition] + shift for cell in own]
         plot.points(agent, x, [cell.estimate for cell in own], linestyle="")
-    for x, limit in {places[cell.condition]: cell.limit for cell in cells if cell.limit}.items():
-        plot.guide(LIMIT, [x - 0.4, x + 0.4], [limit, limit])
+    for at, limit in {places[cell.condition]: cell.limit for cell in cells if cell.limit}.items():
+        plot.guide(LIMIT, [at - 0.4, at + 0.4], [limit, limit])
     plot.logarithmic(x=False)
     labels = [textwrap.fill(name or "geometric", 24, max_lines=2) for name in places]
     plot.axes.set_xticks(range(len(places)), labels, rotation=30, ha="right")

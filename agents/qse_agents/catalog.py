@@ -25,6 +25,13 @@ OPTIMISERS = {
             "cloner": "estimators.cloner_mle:ClonerMLE",
         },
     ),
+    "bayes": Entry(
+        "a posterior, with probes chosen for their expected gain",
+        {
+            "state": "estimators.bayes.states:StateBayes",
+            "phase": "estimators.phase_mle:PhaseMLE",
+        },
+    ),
     "cspsa": Entry("self-guided tomography", {"state": "estimators.cspsa:CSPSA"}),
     "pauli": Entry("fixed Pauli tomography, pure-state fit", {"state": "estimators.pauli:Pauli"}),
     "ssml": Entry("single-shot measurement learning", {"any": "baselines.ssml:SSML"}),

@@ -1,0 +1,136 @@
+"""The posterior while it is wide: weighted particles, resampled and moved by Metropolis steps.
+
+A particle is a state ψ and a share w of white noise. An outcome with the vector φ then has the
+chance (1 - w)·|⟨φ|ψ⟩|² + w/d.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from qse_agents.estimators.bayes.family import Family
+from qse_gym.backends.simulator import Simulator
+
+_MOST_WHITE, _WHITE_POWER = 0.6, 10  # w = 0.6·u¹⁰ for a uniform u: below 1% two times in three.
+_LEAST_WHITE = 1e-5  # Keeps single-precision chances away from 0 and 1.
+_ACCEPTANCE = 0.3  # At which a random walk mixes about the fastest.
+_ANCHORS = 3
+_ASCENTS = 5
+
+
+class Summary(NamedTuple):
+    """The posterior around the family's estimate."""
+
+    covariance: np.ndarray  # [k, k]. Its trace is the expected infidelity.
+    white: float
+
+
+class Particles:
+    """`count` particles from `family`'s prior, which each take `moves` steps after a resampling."""
+
+    def __init__(
+        self, family: Family, simulator: Simulator, count: int, moves: int, rng: np.random.Generator
+    ) -> None:
+        self.family, self.simulator, self.moves, self.rng = family, simulator, moves, rng
+        self.points, self.quantiles = family.draw(count, rng), rng.random(count)
+        self.states = family.states(self.points).astype(np.complex64)
+        self.weights = np.full(count, 1 / count)
+        self._scores = family.log_prior(self.points)  # Each particle's log posterior.
+        self._vectors = np.zeros((0, self.states.shape[1]), np.complex64)  # Of the outcomes so far,
+        self._counts = np.zeros((2, 0), np.float32)  # and how often each came and did not.
+        self._stride = 0.5
+
+    def best_probe(self, choice: int) -> np.ndarray:
+        """Of `choice` candidates, the angles whose shot is expected to move the mean state most.
+
+        A success moves ρ by Cov(|ψ⟩⟨ψ|, p)/p̄. That matrix is measured on a few particles.
+        """
+        states, drawn = self.states, self._drawn(choice)
+        angles = self.family.candidates(self.points[drawn], self.rng)
+        vectors = self.simulator.probes(angles).astype(np.complex64)
+        chances, weights = _chances(states, self.quantiles, vectors), np.float32(self.weights)
+        mean = chances @ weights
+        shifts = (chances - mean[:, None]) * weights
+        overlaps = states.conj() @ states[self.rng.permutation(drawn)[:_ANCHORS]].T
+        images = (overlaps[:, :, None] * states[:, None]).reshape(len(states), -1)
+        change = shifts @ images.view(np.float32)
+        return angles[np.argmax(np.vecdot(change, change) / (mean * (1 - mean)))]
+
+    def tell(self, angles: np.ndarray, counts: np.ndarray, binary: bool) -> None:
+        """Take in one probe's (successes, failures), or its tally of each bitstring."""
+        if binary:
+            vectors, counts = self.simulator.probes(angles), counts[:, None]
+        else:
+            seen = np.flatnonzero(counts)
+            vectors = self.simulator.apply(np.eye(len(counts), dtype=complex), angles).T[seen].conj()
+            counts = np.stack([counts[seen], 0 * seen])
+        vectors, counts = vectors.astype(np.complex64), counts.astype(np.float32)
+        self._vectors = np.concatenate([self._vectors, vectors])
+        self._counts = np.concatenate([self._counts, counts], axis=1)
+        evidence = _log_likelihood(self.states, self.quantiles, vectors, counts)
+        self._scores += evidence
+        self.weights *= np.exp(evidence - evidence.max(), dtype=float) + 1e-300
+        self.weights /= self.weights.sum()
+        if self.weights @ self.weights > 2 / len(self.weights):  # Fewer than half still count.
+            self._renew()
+
+    def summarise(self) -> Summary:
+        """Put the family's estimate where the expected fidelity is greatest."""
+        states, family = self.states.astype(complex), self.family
+        density = (states.T * self.weights) @ states.conj()
+        family.place(self.points[np.vecdot(states, states @ density.T).real.argmax()])
+        for _ in range(_ASCENTS):
+            centre, tangents = family.frame()
+            image = density @ centre
+            x = (tangents.conj() @ image).real / np.vdot(centre, image).real
+            family.move(x / math.sqrt(1 + x @ x))
+        centre, tangents = family.frame()
+        overlaps = states @ centre.conj()
+        x = ((states @ tangents.conj().T) * np.exp(-1j * np.angle(overlaps))[:, None]).real
+        covariance, error = (x.T * self.weights) @ x, 1 - self.weights @ np.abs(overlaps) ** 2
+        return Summary(covariance * error / covariance.trace(), self.weights @ _white(self.quantiles))
+
+    def _drawn(self, count: int) -> np.ndarray:
+        """Indices by systematic sampling."""
+        marks = (self.rng.random() + np.arange(count)) / count
+        return np.searchsorted(np.cumsum(self.weights[:-1]), marks)
+
+    def _renew(self) -> None:
+        family, rng, count = self.family, self.rng, len(self.weights)
+        kept = self._drawn(count)
+        self.points, self.quantiles = self.points[kept], self.quantiles[kept]
+        self.states, self._scores = self.states[kept], self._scores[kept]
+        self.weights = np.full(count, 1 / count)
+        for _ in range(self.moves):
+            points = family.nudged(self.points, self._stride, rng)
+            walked = self.quantiles + min(self._stride, 0.5) * rng.uniform(-1, 1, count)
+            quantiles = 1 - np.abs(1 - np.abs(walked))
+            states = family.states(points).astype(np.complex64)
+            scores = _log_likelihood(states, quantiles, self._vectors, self._counts)
+            scores = scores + family.log_prior(points)
+            taken = np.flatnonzero(rng.standard_exponential(count) > self._scores - scores)
+            self.points[taken], self.quantiles[taken] = points[taken], quantiles[taken]
+            self.states[taken], self._scores[taken] = states[taken], scores[taken]
+            self._stride = min(self._stride * math.exp(len(taken) / count - _ACCEPTANCE), 2)
+
+
+def _white(quantiles: np.ndarray) -> np.ndarray:
+    return _LEAST_WHITE + _MOST_WHITE * np.float32(quantiles) ** _WHITE_POWER
+
+
+def _chances(states: np.ndarray, quantiles: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """[M, N] for M outcomes' `vectors` and N particles."""
+    parts = np.concatenate([vectors, 1j * vectors]).view(np.float32) @ states.view(np.float32).T
+    parts *= parts
+    chances, white = parts[: len(vectors)] + parts[len(vectors) :], _white(quantiles)
+    chances *= 1 - white
+    chances += white / states.shape[1]
+    return chances
+
+
+def _log_likelihood(
+    states: np.ndarray, quantiles: np.ndarray, vectors: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    chances = _chances(states, quantiles, vectors)
+    return counts[0] @ np.log(chances) + counts[1] @ np.log(1 - chances)

@@ -82,7 +82,9 @@ class Kalman:
         shares = min(2 * self.family.k // chances.shape[1], max(shots // chances.shape[1], 1))
         rows = slopes * np.sqrt(shots / shares / chances.shape[1] / chances.clip(floor))[..., None]
         covariance = np.ascontiguousarray(self.covariances[0, self.seen, self.seen])
-        return _greedy(rows.reshape(len(rows), -1, rows.shape[-1]), covariance, self.family.k, shares)
+        return _greedy(
+            rows.reshape(len(rows), -1, rows.shape[-1]), covariance, self.family.k, shares
+        )
 
     def tell(self, response: Response, counts: np.ndarray, floor: float) -> None:
         """Take in the `counts[C, g, m]` of the response's probes."""

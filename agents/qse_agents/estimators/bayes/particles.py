@@ -63,7 +63,9 @@ class Particles:
             vectors, counts = self.simulator.probes(angles), counts[:, None]
         else:
             seen = np.flatnonzero(counts)
-            vectors = self.simulator.apply(np.eye(len(counts), dtype=complex), angles).T[seen].conj()
+            vectors = (
+                self.simulator.apply(np.eye(len(counts), dtype=complex), angles).T[seen].conj()
+            )
             counts = np.stack([counts[seen], 0 * seen])
         vectors, counts = vectors.astype(np.complex64), counts.astype(np.float32)
         self._vectors = np.concatenate([self._vectors, vectors])
@@ -89,7 +91,9 @@ class Particles:
         overlaps = states @ centre.conj()
         x = ((states @ tangents.conj().T) * np.exp(-1j * np.angle(overlaps))[:, None]).real
         covariance, error = (x.T * self.weights) @ x, 1 - self.weights @ np.abs(overlaps) ** 2
-        return Summary(covariance * error / covariance.trace(), self.weights @ _white(self.quantiles))
+        return Summary(
+            covariance * error / covariance.trace(), self.weights @ _white(self.quantiles)
+        )
 
     def _drawn(self, count: int) -> np.ndarray:
         """Indices by systematic sampling."""

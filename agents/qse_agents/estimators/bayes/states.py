@@ -102,7 +102,9 @@ def _tolerance(lab: Lab, error: float) -> float:
 def _family(lab: Lab, rng: np.random.Generator) -> Family:
     model = lab.brief.model
     if model.ansatz == "local":
-        return TurnedQubits(model, None if model.spread == "haar" else model.spread or _USUAL_SPREAD)
+        return TurnedQubits(
+            model, None if model.spread == "haar" else model.spread or _USUAL_SPREAD
+        )
     if model.n_qubits > MAX_ANY_STATE or not (ansatz := ansatz_of(lab, "bayes")).universal:
         raise InputError(
             f"bayes needs ansatz='local', or one that reaches every state of up to {MAX_ANY_STATE} "
@@ -124,7 +126,7 @@ def _gaussian_prior(family: TurnedQubits) -> Summary:
 
 def _motion(model: StateModel, budget: int) -> Motion:
     """The task's law of drift, or else rest and a ladder of speeds down to what could show."""
-    if law := getattr(model, "drift", None):
+    if law := model.drift:
         one = np.ones(1)
         return Motion(law.speed * one, law.memory * one, one, law.jump_rate, law.jump_size)
     rungs = max(1, math.ceil(math.log(_FASTEST * budget**1.5, _RUNG)))

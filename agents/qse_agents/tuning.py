@@ -1,0 +1,147 @@
+"""Find an optimiser's hyperparameters for one task, with Optuna."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+import optuna
+
+from qse_agents.presets import preset, tables
+from qse_agents.storage import PathLike, write_record
+from qse_agents.trials import MAX_EPISODES, optimise, prepare
+from qse_agents.zoo import make_agent
+from qse_gym import checks
+from qse_gym.envs.experiment import task_kind
+from qse_gym.sampling.streams import episode_seeds
+from qse_gym.tasks.base import Task
+
+# Of the instances. `evaluate` starts from seed 0, and the docs report seeds from 2027 up.
+SEARCH_SEED, FINAL_SEED = 1001, 1002
+_FINALISTS = 3
+_SCREENING = 4  # A trial first plays one in this many of its episodes,
+_KEPT_PERCENT = 30  # and goes on if it is among this share of the best on them.
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `tune` found, and all that it takes to find it again."""
+
+    agent: str
+    env_id: str
+    keywords: dict[str, Any]  # The environment's.
+    options: dict[str, Any]  # For `make_agent` or `evaluate`.
+    error: float  # Their mean error on the final instances.
+    untuned_error: float  # That of the preset for the task's kind, on the same instances.
+    trials: int
+    episodes: int
+    seed: int
+    search: dict[str, Any]  # The ranges.
+    instance_seeds: tuple[int, int] = (SEARCH_SEED, FINAL_SEED)
+    optuna_version: str = optuna.__version__
+
+    def save(self, path: PathLike) -> None:
+        """Write this as JSON."""
+        write_record(path, "tuning", 1, asdict(self))
+
+
+def tune(
+    agent: str,
+    env_id: str,
+    *,
+    trials: int = 60,
+    episodes: int = 80,
+    seed: int = 0,
+    progress: Callable[[int], object] | None = None,
+    **keywords: Any,
+) -> Tuning:
+    """Search the ranges of presets/search.toml for the options with the least mean error.
+
+    All trials play the same instances. The best few, and the untuned preset, then meet on twice as
+    many new ones, so that a lucky trial does not win and tuning never makes an agent worse.
+
+    Args:
+        agent: The name of an optimiser.
+        env_id: The task.
+        trials: How many settings are tried.
+        episodes: Instances for each. A poor setting is dropped after a quarter of them.
+        seed: Of Optuna's sampler. The instances do not depend on it.
+        progress: Is called with 1 after each trial.
+        **keywords: Those of the environment.
+    """
+    search, task = searched_task(agent, env_id, keywords)
+    trials = checks.whole("trials", trials)
+    episodes = checks.whole("episodes", episodes, 1, MAX_EPISODES // 2)
+    kind, env_id = task_kind(env_id), env_id.removeprefix("qse_gym:")
+
+    def errors(options: Mapping[str, Any], instances: int, count: int) -> Iterator[float]:
+        played = optimise(task, make_agent(agent, kind, **options), episode_seeds(instances, count))
+        return (episode.error for episode in played)
+
+    def objective(trial: optuna.Trial) -> float:
+        options = {name: _suggested(trial, name, span) for name, span in search.items()}
+        trial.set_user_attr("options", options)
+        playing = errors(options, SEARCH_SEED, episodes)
+        first = list(islice(playing, -(-episodes // _SCREENING)))
+        trial.report(fmean(first), 0)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+        return fmean([*first, *playing])
+
+    ranked = _searched(objective, trials, checks.whole("seed", seed, 0, 2**32 - 1), progress)
+    finalists = [{}, *(trial.user_attrs["options"] for trial in ranked[:_FINALISTS])]
+    means = [fmean(errors(options, FINAL_SEED, 2 * episodes)) for options in finalists]
+    options = preset(agent, kind) | finalists[means.index(min(means))]
+    how = trials, episodes, seed, search
+    return Tuning(agent, env_id, keywords, options, min(means), means[0], *how)
+
+
+def searched_task(agent: str, env_id: str, keywords: Mapping[str, Any]) -> tuple[dict, Task]:
+    """The ranges of `agent`'s options, and the task. Refuses an agent that does not fit it."""
+    search = checks.choose("agent to tune", agent, tables("search"))
+    return search, prepare(env_id, make_agent(agent, task_kind(env_id)), keywords)[0]
+
+
+def _searched(
+    objective: Callable[[optuna.Trial], float],
+    trials: int,
+    seed: int,
+    progress: Callable[[int], object] | None,
+) -> list[optuna.trial.FrozenTrial]:
+    """The trials that played every episode, best first."""
+    with _quiet():
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(seed=seed, multivariate=True),
+            pruner=optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=3),
+        )
+        study.optimize(objective, trials, callbacks=[lambda *_: progress(1)] if progress else [])
+    return sorted(
+        study.get_trials(states=[optuna.trial.TrialState.COMPLETE]), key=lambda t: t.value
+    )
+
+
+def _suggested(trial: optuna.Trial, name: str, span: Any) -> Any:
+    if not isinstance(span, list):
+        return span
+    low, high = span
+    if name == "population":  # Probes come in mirrored pairs.
+        return 2 * trial.suggest_int(name, low // 2, high // 2, log=True)
+    if isinstance(low, int) and isinstance(high, int):
+        return trial.suggest_int(name, low, high, log=low > 0)
+    return float(f"{trial.suggest_float(name, low, high, log=low > 0):.3g}")
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(
+            category=optuna.exceptions.ExperimentalWarning, action="ignore"
+        ):
+            yield
+    finally:
+        optuna.logging.set_verbosity(before)

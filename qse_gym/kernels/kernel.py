@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,13 @@ from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.errors import InputError
-from qse_gym.kernels import feature_maps, gram, noise
+from qse_gym.kernels import feature_maps, gram
 from qse_gym.kernels.feature_maps import AmplitudeEncoder, Encoder, FeatureMap
+from qse_gym.kernels.noise import estimate, nearest_psd
+from qse_gym.kernels.overlaps import OverlapMeter, overlap_circuit
 
 RUN_CAP = 100_000  # Shots an entry under geometric counts: between equal rows no run ever ends.
+APPARATUS_SHOTS = 1024  # An entry's default on a sampler or under noise, as in Qiskit.
 _SCALE_ROWS = 256  # Rows that the natural bandwidth is measured on.
 _UNFOLDED = 0.85  # Below this correlation with its Gaussian limit, a kernel's accuracy drops.
 
@@ -36,6 +40,10 @@ class QuantumKernel:
             shots (100,000 if None) where the runs would take more.
         seed: of the shot noise.
         device: "cpu", or a Torch device such as "cuda".
+        sampler: run a circuit for each entry on this `SamplerV2`, `BackendV2` or "aer", with
+            `shots` shots (1,024 if None).
+        noise: the same under an Aer `NoiseModel`, or rates such as {"readout": 0.02}.
+        physical_qubits: where on the device the circuits run. None takes its best qubits.
 
     Under shot noise, the matrix of X with itself is the nearest positive semidefinite one to the
     estimate, and `shots_used` adds up the shots of all calls.
@@ -52,6 +60,9 @@ class QuantumKernel:
         runs: int | None = None,
         seed: int | None = None,
         device: str = "cpu",
+        sampler: Any = None,
+        noise: Any = None,
+        physical_qubits: Sequence[int] | None = None,
     ) -> None:
         self.feature_map = feature_map
         self.bandwidth = checks.real("bandwidth", bandwidth)
@@ -60,13 +71,23 @@ class QuantumKernel:
         self.reps = checks.whole("reps", reps, high=1000)
         self.entanglement = checks.one_of("entanglement", entanglement, feature_maps.ENTANGLEMENTS)
         self.runs = None if runs is None else checks.whole("runs", runs, low=2)
-        shots = RUN_CAP if shots is None and runs is not None else shots
+        self.sampler, self.noise, self.physical_qubits = sampler, noise, physical_qubits
+        if self.on_apparatus and runs is not None:
+            raise InputError("A sampler or a noise model takes fixed shots: give shots, not runs.")
+        if shots is None:
+            shots = APPARATUS_SHOTS if self.on_apparatus else RUN_CAP if runs else None
         self.shots = None if shots is None else checks.shot_count(shots)
         self.device = device
         self.rng = np.random.default_rng(None if seed is None else checks.whole("seed", seed, 0))
         self.shots_used = 0
         feature_maps.paulis_of(feature_map)
         self._encoders: dict[int, Encoder] = {}
+        self._meters: dict[int, OverlapMeter] = {}
+
+    @property
+    def on_apparatus(self) -> bool:
+        """Whether entries come from running circuits, and not from the overlaps of states."""
+        return any(given is not None for given in (self.sampler, self.noise, self.physical_qubits))
 
     def __call__(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
         x = _rows("X", X)
@@ -75,6 +96,8 @@ class QuantumKernel:
             raise InputError(f"X has {x.shape[1]} features, but Y has {y.shape[1]}.")
         same = np.array_equal(x, y)
         self.require_memory(len(x), None if same else len(y), x.shape[1])
+        if self.on_apparatus:
+            return self._measure(x, None if same else y)
         return self.between(self.states(x), None if same else self.states(y))
 
     def states(self, X: ArrayLike) -> np.ndarray:
@@ -84,6 +107,8 @@ class QuantumKernel:
 
     def between(self, a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
         """The Gram matrix of states that `states` gave, for reuse over many calls."""
+        if self.on_apparatus:
+            raise InputError("A sampler or a noise model needs the rows: call the kernel on them.")
         if self.device == "cpu":
             matrix = gram.fidelities(a, b)
         else:
@@ -94,11 +119,11 @@ class QuantumKernel:
             return matrix
         for i, row in enumerate(matrix):
             measured = row[i + 1 :] if b is None else row
-            measured[:], spent = noise.estimate(measured, self.shots, self.runs, self.rng)
+            measured[:], spent = estimate(measured, self.shots, self.runs, self.rng)
             self.shots_used += spent
             if b is None:
                 matrix[i + 1 :, i] = measured
-        return noise.nearest_psd(matrix) if b is None else matrix
+        return nearest_psd(matrix) if b is None else matrix
 
     def natural_bandwidth(self, X: ArrayLike) -> float:
         """The bandwidth that suits X as scikit-learn's gamma="scale" suits an RBF.
@@ -147,13 +172,36 @@ class QuantumKernel:
             )
         return self._encoders[n_features]
 
+    def _measure(self, x: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+        encoder, n_features = self._encoder(x.shape[1]), x.shape[1]
+        if n_features not in self._meters:
+            from qse_gym.devices.circuit_apparatus import open_apparatus
+
+            circuit, seed = overlap_circuit(encoder.circuit), int(self.rng.integers(2**31))
+            apparatus = open_apparatus(
+                None, circuit, self.sampler, self.noise, self.physical_qubits, seed
+            )
+            self._meters[n_features] = self._meter(apparatus, circuit)
+        meter, a = self._meters[n_features], encoder.angles(self.bandwidth * x)
+        b = None if y is None else encoder.angles(self.bandwidth * y)
+        before = meter.shots
+        try:
+            matrix = meter(a, b, self.shots or APPARATUS_SHOTS)
+        finally:
+            self.shots_used += meter.shots - before
+        return nearest_psd(matrix) if y is None else matrix
+
+    def _meter(self, apparatus: Any, circuit: Any) -> OverlapMeter:
+        """What orders the entries. `RecordedKernel` puts a log there."""
+        return OverlapMeter(apparatus)
+
     def __copy__(self) -> QuantumKernel:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))  # With the compiled circuits, which a pickle leaves out.
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_encoders": {}}
+        return {**self.__dict__, "_encoders": {}, "_meters": {}}
 
 
 def _rows(name: str, values: ArrayLike) -> np.ndarray:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,10 +28,11 @@ class QSVC(ClassifierMixin, BaseEstimator):
     """scikit-learn's `SVC` on a `QuantumKernel`, for two or more classes.
 
     Args:
-        feature_map, reps, entanglement, shots, runs, device: as for `QuantumKernel`.
+        feature_map: as for `QuantumKernel`. So are `reps`, `entanglement`, `shots`, `runs`,
+            `device`, `sampler`, `noise` and `physical_qubits`.
         bandwidth: a number, or "scale" for `QuantumKernel.natural_bandwidth` of the training
-            rows. None means "scale" for a Pauli map and 1 for a circuit.
-        C, class_weight, tol: as for `SVC`.
+            rows. None means "scale" for a Pauli map and 1 for any other.
+        C: as for `SVC`. So are `class_weight` and `tol`.
         probability: whether to offer `predict_proba`, which costs three smaller fits on the same
             Gram matrix.
         random_state: of the shot noise.
@@ -58,6 +60,9 @@ class QSVC(ClassifierMixin, BaseEstimator):
         probability: bool = True,
         random_state: int | np.random.RandomState | None = None,
         device: str = "cpu",
+        sampler: Any = None,
+        noise: Any = None,
+        physical_qubits: Sequence[int] | None = None,
     ) -> None:
         self.feature_map = feature_map
         self.bandwidth = bandwidth
@@ -71,6 +76,9 @@ class QSVC(ClassifierMixin, BaseEstimator):
         self.probability = probability
         self.random_state = random_state
         self.device = device
+        self.sampler = sampler
+        self.noise = noise
+        self.physical_qubits = physical_qubits
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> QSVC:
         """Measure the Gram matrix of the rows of X, and fit the SVM to it."""
@@ -113,8 +121,14 @@ class QSVC(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Under shot noise a row's prediction depends on the rows that are measured before it.
-        tags.non_deterministic = self.shots is not None or self.runs is not None
+        sources = self.shots, self.runs, self.sampler, self.noise
+        tags.non_deterministic = any(source is not None for source in sources)
         return tags
+
+    def __sklearn_clone__(self) -> QSVC:
+        """Clones share the sampler: a copy would lose its session, or replay its seed."""
+        twin = BaseEstimator.__sklearn_clone__(copy.copy(self).set_params(sampler=None))
+        return twin.set_params(sampler=self.sampler)
 
     def _pairwise(self) -> SVC:
         return copy.copy(self.svc_).set_params(decision_function_shape="ovo")
@@ -134,6 +148,9 @@ class QSVC(ClassifierMixin, BaseEstimator):
             runs=self.runs,
             seed=seed,
             device=self.device,
+            sampler=self.sampler,
+            noise=self.noise,
+            physical_qubits=self.physical_qubits,
         )
         if isinstance(bandwidth, str):
             checks.one_of("bandwidth", bandwidth, ["scale"])
@@ -142,7 +159,7 @@ class QSVC(ClassifierMixin, BaseEstimator):
 
     def _apply(self, method: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
         """Run `method` on blocks of rows, measuring them against the support vectors alone."""
-        # A copy of the random stream: `predict` and `decision_function` then see the same noise.
+        # With a copy of the stream, `predict` and `decision_function` see the same simulated noise.
         kernel = copy.copy(self.kernel_)
         kernel.rng = copy.deepcopy(kernel.rng)
         results = []

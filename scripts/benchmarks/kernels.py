@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 from qiskit.circuit.library import zz_feature_map
+from qiskit_aer.primitives import SamplerV2
 from qiskit_machine_learning.algorithms import QSVC as PeerQSVC
-from qiskit_machine_learning.kernels import FidelityStatevectorKernel
+from qiskit_machine_learning.kernels import FidelityQuantumKernel, FidelityStatevectorKernel
+from qiskit_machine_learning.state_fidelities import ComputeUncompute
 
 from benchmarks.timing import Row, seconds
 from qse_gym.kernels import QSVC, QuantumKernel
@@ -38,6 +40,26 @@ def gram(rows: int, qubits: int, target: float) -> Iterator[Row]:
         np.testing.assert_allclose(kernel(x)[:20, :20], peer.evaluate(x[:20]), rtol=0, atol=1e-10)
         ours = seconds(lambda kernel=kernel: kernel(x))
         yield Row(f"Gram matrix, {rows} rows, {qubits} qubits, {name}", ours, peers, target)
+
+
+def sampled(rows: int, qubits: int, shots: int = 1024) -> Row:
+    """A circuit for each pair of rows, on Aer's noiseless sampler."""
+    x, y = np.random.default_rng(2027).uniform(-0.3, 0.3, (2, rows, qubits))
+    circuit, sampler = zz_feature_map(qubits), SamplerV2(default_shots=shots)
+    peer = FidelityQuantumKernel(feature_map=circuit, fidelity=ComputeUncompute(sampler))
+    kernel, exact = (
+        QuantumKernel(circuit, sampler=sampler, shots=shots),
+        QuantumKernel(circuit)(x, y),
+    )
+    squared_errors = ((kernel(x, y) - exact) ** 2).sum()
+    np.testing.assert_allclose(squared_errors / (exact * (1 - exact) / shots).sum(), 1, atol=0.4)
+    peers = {PEER: seconds(lambda: peer.evaluate(x))}
+    return Row(
+        f"Gram matrix on a sampler, {rows} rows, {qubits} qubits",
+        seconds(lambda: kernel(x)),
+        peers,
+        2,
+    )
 
 
 def classifier(rows: int, qubits: int) -> Row:
@@ -74,6 +96,7 @@ def run(quick: bool) -> Iterator[Row]:
         yield from gram(50, 2, target=2)
         yield from gram(200, 12, target=2)
         yield classifier(300, 6)
+        yield sampled(20, 4)
         if folder := os.environ.get("QSE_UCI"):
             yield from study(Path(folder), "--paper")
             yield from study(Path(folder))

@@ -97,6 +97,14 @@ def test_a_result_of_release_0_2_0_is_shown_and_drawn():
     assert len(report.summary_table(result)[1]) == len(plots.fold_figure(result, "").axes) == 3
 
 
+def test_noise_reaches_the_quantum_kernel_alone(qse, clean):
+    exact = json.loads(qse(clean, "--paper", "--json", *QUICK)[1])["models"]
+    _, out, said = qse(clean, "--paper", "--json", "--noise", "depolarising=1", *QUICK)
+    noisy = json.loads(out)["models"]
+    assert "about 1,728 circuits" in said and noisy["svm"] == exact["svm"]
+    assert noisy["qsvm"]["roc_auc"] < 0.7 < exact["qsvm"]["roc_auc"]
+
+
 def test_sweep_draws_the_gaps_of_plain_runs(qse, clean, tmp_path):
     status, out, _ = qse(clean, TABLES / "leak.csv", "--sweep", "--out", tmp_path / "out", *QUICK)
     assert status == 0 and "sweep.png" in out and "leak.csv: accuracy" in out

@@ -102,6 +102,10 @@ def test_text_features_become_indicators(read):
     assert table.feature_names == ["colour=red", "colour=blue", "colour=Red"]
     np.testing.assert_array_equal(table.features[:3], np.eye(3))
     assert "In colour, 'red' and 'Red' are different values." in table.notes
+    slip = "colour,label\n" + "red,a\nblue,b\nred,b\n" * 6 + "RED,a\n"
+    with pytest.raises(InputError, match="Row 20 has 'RED' in 'colour', where others have 'red'"):
+        read(slip)
+    assert len(read(slip, keep=["colour"]).feature_names) == 3
 
 
 @pytest.mark.parametrize("classes", [("Bad", "bad"), ("2", "2.0"), ("m²", "m2"), ("none", "mild")])

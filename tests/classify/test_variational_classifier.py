@@ -4,6 +4,7 @@ from qiskit.circuit.library import zz_feature_map
 from qiskit.quantum_info import Statevector
 from sklearn.datasets import make_blobs
 from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import check_estimator
 
 from qse_agents.classify import compare, datasets, models
 from qse_agents.classify.models import Fold, Settings
@@ -48,6 +49,11 @@ def test_zoo_optimisers_train_it_within_the_budget(agent):
     probabilities = trained.predict_proba(x[80:])
     assert list(trained.classes_[probabilities.argmax(axis=1)]) == list(trained.predict(x[80:]))
     assert log_loss(names[80:], probabilities) < 0.5 * np.log(3)
+
+
+def test_passes_scikit_learn_checks():
+    results = check_estimator(VariationalClassifier("spsa", "z", depth=0, shots=600), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 45
 
 
 def test_it_joins_the_comparison():

@@ -93,7 +93,7 @@ def _clear_label(text: pd.DataFrame, dropped: dict[str, str], named: bool) -> tu
     by_name = [name for name in text if name.casefold() in _LABEL_NAMES]
     if len(by_name) == 1 and by_name[0] in few:
         return by_name[0], "by its name"
-    last = next((name for name in text.columns[::-1] if name in few or name not in dropped), None)
+    last = next((name for name in text.columns[::-1] if name in few or name not in dropped), "")
     if last in few and not by_name:
         if all(are_copies(text[name], text[last]) for name in few):
             return last, "the last column, and the only one with classes"
@@ -118,12 +118,28 @@ def require_words(text: pd.Series, numbers: pd.Series) -> None:
         )
 
 
+def require_no_typo(text: pd.Series, numbers: pd.Series) -> None:
+    """Refuse a category of one row that differs from another only in case or in spelling."""
+    counts = text.value_counts()
+    for alike in _look_alikes(text, numbers):
+        if counts[alike].min() == 1:
+            rare, usual = counts[alike].sort_values().index[[0, -1]]
+            raise InputError(
+                f"Row {text.eq(rare).idxmax()} has {rare!r} in {text.name!r}, where others have "
+                f"{usual!r}. Correct it or, if the two differ, pass the column to --keep."
+            )
+
+
 def remarks(text: pd.Series, numbers: pd.Series) -> Iterator[str]:
     """The categories that a user may not have meant as such."""
-    words = text.drop_duplicates()
-    folded = words.str.normalize("NFKC").str.casefold().str.rstrip(".")
-    for _, alike in words.groupby(numbers[words.index].astype(object).fillna(folded), sort=False):
-        if len(alike) > 1:
-            yield f"In {text.name}, {' and '.join(map(repr, alike))} are different values."
-    for word in words[words.str.lower().isin(NO_NUMBER)]:
+    for alike in _look_alikes(text, numbers):
+        yield f"In {text.name}, {' and '.join(map(repr, alike))} are different values."
+    for word in (word for word in text.unique() if word.lower() in NO_NUMBER):
         yield f"In {text.name}, {word!r} is a value. If it means none, empty those cells."
+
+
+def _look_alikes(text: pd.Series, numbers: pd.Series) -> list[list[str]]:
+    words = text.dropna().drop_duplicates()
+    folded = words.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    groups = words.groupby(numbers[words.index].astype(object).fillna(folded), sort=False)
+    return [list(alike) for _, alike in groups if len(alike) > 1]

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,7 @@ def compare(
     accuracy = {name: np.array([row["accuracy"] for row in rows]) for name, rows in folds.items()}
     return {
         "data": table.summary(),
-        "settings": asdict(settings),
+        "settings": settings.summary(),
         "qubits": QuantumKernel(settings.feature_map).n_qubits(components),
         "positive_class": None if positive is None else table.classes[positive],
         "majority_accuracy": float(np.bincount(y).max() / len(y)),
@@ -99,6 +98,14 @@ def check(table: Dataset, settings: Settings) -> None:
         make_agent(settings.variational, KIND)
     components = min(settings.components(settings.qubits), table.features.shape[1])
     QuantumKernel(**settings.kernel_options).require_memory(int(trained_on), None, components)
+
+
+def circuits(table: Dataset, settings: Settings) -> int:
+    """About how many circuits `qsvm` runs on a sampler: one for each entry of each matrix."""
+    test = len(table.labels) / settings.folds
+    train = len(table.labels) - test
+    tuning = 0 if settings.paper else (len(models.SCALES) + 1) * min(train, models.TUNING_ROWS) ** 2
+    return round(settings.folds * ((train**2 + tuning) / 2 + test * train))
 
 
 def _positive(table: Dataset, name: str | None) -> int | None:

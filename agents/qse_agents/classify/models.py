@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -52,6 +53,8 @@ class Settings:
     positive: str | None = None  # The class that F1 scores; the rarer one by default.
     seed: int = 0
     device: str = "cpu"
+    sampler: Any = None  # With `noise`, as for `QuantumKernel`. Only `qsvm` runs there.
+    noise: Any = None
 
     def __post_init__(self) -> None:
         checks.whole("qubits", self.qubits, high=checks.MAX_QUBITS)
@@ -62,7 +65,12 @@ class Settings:
     @property
     def kernel_options(self) -> dict[str, Any]:
         """The keywords of `QuantumKernel`."""
-        return {name: getattr(self, name) for name in ("feature_map", "shots", "runs", "device")}
+        names = ("feature_map", "shots", "runs", "device", "sampler", "noise")
+        return {name: getattr(self, name) for name in names}
+
+    def summary(self) -> dict[str, Any]:
+        """For JSON: an object such as a sampler stands as the name of its type."""
+        return json.loads(json.dumps(vars(self), default=lambda value: type(value).__name__))
 
     def components(self, qubits: int) -> int:
         """The features that `qubits` hold."""
@@ -135,8 +143,8 @@ def tune(
         for tally, width in zip(correct, widths, strict=True):
             for held, guesses in zip(masks, trials(width, x, y, masks), strict=True):
                 tally += (np.array(guesses) == y[held]).sum(axis=1)
-    best = np.unravel_index(correct.argmax(), correct.shape)
-    return widths[best[0]], PENALTIES[best[1]]
+    row, column = divmod(int(correct.argmax()), len(PENALTIES))
+    return widths[row], PENALTIES[column]
 
 
 def _svm_trials(gram: Callable[[np.ndarray, float], np.ndarray]) -> Trials:

@@ -143,6 +143,8 @@ def _features(
         else:
             columns.require_words(column, numbers[name])
             if columns.has_few_values(column.nunique(), len(column)):
+                if name not in kept:
+                    columns.require_no_typo(column, numbers[name])
                 frame[name] = column.astype(object)
             else:
                 dropped[name] = f"text with {column.nunique():,} different values"

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
 from qse_agents.trials import optimise
 from qse_agents.zoo import make_agent
@@ -169,6 +169,11 @@ class VariationalClassifier(ClassifierMixin, BaseEstimator):
         """[m, classes]: the logistic regression's probabilities."""
         outcomes = self.outcomes(X)
         return self.readout_.predict_proba(outcomes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # Untuned, it misses 0.83 on scikit-learn's blobs.
+        return tags
 
     def _outcomes(self, x: np.ndarray) -> np.ndarray:
         states = self.kernel_.states(x)

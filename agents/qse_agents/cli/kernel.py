@@ -3,14 +3,13 @@
 import json
 import sys
 from contextlib import nullcontext, redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from qse_agents.cli.console import AsJson, print_table
+from qse_agents.cli.console import AsJson, parse_pairs, print_table
 from qse_agents.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def command(
     label: Annotated[Text, Option(help="The class column: a name, or a number from 1.")] = None,
     drop: Annotated[Columns, Option(help="A column to leave out. Repeatable.")] = None,
     keep: Annotated[
-        Columns, Option(help="A column that only looks like an ID or a leak. Repeatable.")
+        Columns, Option(help="A column that only looks faulty, or like an ID. Repeatable.")
     ] = None,
     positive: Annotated[Text, Option(help="The class that F1 scores. Default: the rarer.")] = None,
     paper: Annotated[bool, Option("--paper", help="Tune nothing, as the paper does.")] = False,
@@ -49,6 +48,11 @@ def command(
         int | None, Option(help="Shots for each kernel entry. Default: exact.")
     ] = None,
     runs: Annotated[int | None, Option(help="Geometric counts for each kernel entry.")] = None,
+    backend: Annotated[Text, Option(help="aer: run a circuit there for each entry.")] = None,
+    noise: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
+    ] = None,
     variational: Annotated[
         Text, Option(metavar="AGENT", help="Add a variational classifier, trained by e.g. es.")
     ] = None,
@@ -89,6 +93,8 @@ def command(
         positive=positive,
         seed=seed,
         device=device,
+        sampler=backend,
+        noise=parse_pairs(noise) or None,
     )
     log = sys.stderr if as_json else sys.stdout
     tables = {}
@@ -101,6 +107,9 @@ def command(
         tables[name] = table.to_table(read, label, drop or (), keep or ())
         print(*report.describe(tables[name]), sep="\n", file=log, flush=True)
         compare.check(tables[name], settings)
+        if backend or noise:
+            count = compare.circuits(tables[name], settings)
+            print(f"A comparison runs about {count:,} circuits.", file=log, flush=True)
     with storage.fresh_folder(out) if out else nullcontext() as folder:
         # Whatever a user's optimiser prints stays out of the results.
         with redirect_stdout(sys.stderr):
@@ -128,7 +137,7 @@ def _sweep(tables: "dict[str, Dataset]", settings: "Settings") -> dict[str, Any]
         swept = {
             name: sweep(tables[name], settings, plans[name], lambda: advance(1)) for name in plans
         }
-    return {"settings": asdict(settings), "tables": swept}
+    return {"settings": settings.summary(), "tables": swept}
 
 
 def _show(result: dict[str, Any], as_json: bool) -> None:

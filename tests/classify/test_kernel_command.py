@@ -98,8 +98,9 @@ def test_a_result_of_release_0_2_0_is_shown_and_drawn():
 
 
 def test_noise_reaches_the_quantum_kernel_alone(qse, clean):
-    exact = json.loads(qse(clean, "--paper", "--json", *QUICK)[1])["models"]
-    _, out, said = qse(clean, "--paper", "--json", "--noise", "depolarising=1", *QUICK)
+    arguments = (clean, "--paper", "--json", "--feature-map", "z", *QUICK)
+    exact = json.loads(qse(*arguments)[1])["models"]
+    _, out, said = qse(*arguments, "--noise", "depolarising=1")
     noisy = json.loads(out)["models"]
     assert "about 1,728 circuits" in said and noisy["svm"] == exact["svm"]
     assert noisy["qsvm"]["roc_auc"] < 0.7 < exact["qsvm"]["roc_auc"]

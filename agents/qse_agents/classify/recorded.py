@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qse_gym.circuits.written import digest
 
 from qse_agents.calibration.log import MeasurementLog
 from qse_agents.calibration.recorder import Recorder
 from qse_agents.storage import PathLike
 from qse_gym import checks
+from qse_gym.circuits.written import digest
 from qse_gym.devices.apparatus import Apparatus, Order
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.errors import InputError

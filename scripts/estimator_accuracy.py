@@ -1,7 +1,7 @@
 """Measure the state estimators' errors and error bars, and print the tables of the manual."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -57,7 +57,7 @@ def bitstrings() -> Table:
     kinds, agents = ("Haar", "GHZ", "W", "basis"), ("mle", "pauli")
     yield "Qubits", "Runs", *(f"`estimate`, {k}" for k in kinds), *(f"`{a}`, Haar" for a in agents)
     for n, runs in {1: 400, 2: 200, 3: 100, 4: 50, 5: 30}.items():
-        errors = [[r.infidelity_to_target for r in estimates(k, n, runs, 10**5)] for k in kinds]
+        errors = [[r.eigenvector_infidelity for r in estimates(k, n, runs, 10**5)] for k in kinds]
         ratios = [*np.array(errors) * 10**5 / (2**n - 1)]
         ratios += [
             over_limit("QSE-Haar-v0", a, runs // 2, n_qubits=n, readout="bitstring") for a in agents
@@ -85,7 +85,7 @@ def intervals() -> Table:
     for name, (noise, runs) in noises.items():
         for readout in "bitstring", "counts":
             results = estimates("Haar", 2, runs, 10**6, readout=readout, noise=noise)
-            errors = np.array([result.infidelity_to_target for result in results])
+            errors = np.array([result.eigenvector_infidelity for result in results])
             low, high = np.array([result.infidelity_interval for result in results]).T
             covered = np.mean((low <= errors) & (errors <= high))
             rejected = np.mean([result.model_check.rejected for result in results])
@@ -93,9 +93,11 @@ def intervals() -> Table:
             yield name, readout, runs, *medians, f"{covered:.1%}", f"{rejected:.1%}"
 
 
-def main() -> None:
-    tables = {table.__name__: table for table in (counts, bitstrings, family, intervals)}
-    parser = argparse.ArgumentParser(description=__doc__)
+@threadpool_limits.wrap(1)
+def main(description: str, *functions: Callable[[], Table]) -> None:
+    """Print the tables that the command line names, or all."""
+    tables = {table.__name__: table for table in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tables", nargs="*", help=f"any of: {', '.join(tables)}")
     names = parser.parse_args().tables or list(tables)
     if unknown := set(names) - set(tables):
@@ -109,5 +111,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    main(__doc__, counts, bitstrings, family, intervals)

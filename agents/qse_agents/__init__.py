@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qse_agents.policies.training import train as train
     from qse_agents.study.launch import run_study as run_study
     from qse_agents.study.results import load_results as load_results
+    from qse_agents.tomography.counts import fit_counts as fit_counts
     from qse_agents.tomography.estimation import estimate as estimate
     from qse_agents.tomography.result import Estimate as Estimate
     from qse_agents.tomography.rounds import Tomography as Tomography
@@ -26,6 +27,7 @@ _LAZY = {  # So that `qse --help` waits for none of them.
     "Tomography": "qse_agents.tomography.rounds",
     "estimate": "qse_agents.tomography.estimation",
     "evaluate": "qse_agents.trials",
+    "fit_counts": "qse_agents.tomography.counts",
     "load_results": "qse_agents.study.results",
     "make_agent": "qse_agents.zoo",
     "run_study": "qse_agents.study.launch",

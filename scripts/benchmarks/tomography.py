@@ -1,8 +1,9 @@
 """`estimate` beside qiskit-experiments' `StateTomography`: the same states and the same shots."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 from qiskit import QuantumCircuit, transpile
@@ -10,11 +11,15 @@ from qiskit.quantum_info import random_statevector
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2
 from qiskit_experiments.library import StateTomography
+from qiskit_experiments.library.tomography.basis import PauliMeasurementBasis
+from qiskit_experiments.library.tomography.fitters import cvxpy_gaussian_lstsq
 
 from benchmarks.timing import Row, seconds
-from qse_agents import estimate
+from qse_agents import estimate, fit_counts
+from tomography_accuracy import SEED, MixedState, distance, noisy_state
 
 PEER = "qiskit-experiments"
+FITTER = "cvxpy_gaussian_lstsq"
 SHOTS = 10**6
 STATES = {3: 40, 4: 6, 5: 2}  # One error scatters by 1/sqrt(2^n - 1), so few qubits need many.
 REPEATS = 4  # Of our estimate of each state, to steady its mean.
@@ -64,6 +69,41 @@ def compare(n: int, count: int) -> Iterator[Row]:
         yield Row(f"estimate on {name}, {case}", cost, {f"{PEER} on Aer": peer_time})
 
 
+def pauli_counts(rho: np.ndarray, shots: int) -> tuple[dict[str, dict[str, int]], tuple]:
+    """The same counts for `fit_counts`, and as the arrays that the peer's fitters take."""
+    n = len(rho).bit_length() - 1
+    words = np.array(list(product(range(3), repeat=n)))
+    table = MixedState(rho, (0, 0), SEED).counts(np.eye(3)[words[:, ::-1]], shots)
+    keys = [f"{i:0{n}b}" for i in range(2**n)]
+    ours = {
+        "".join("XYZ"[i] for i in word): dict(zip(keys, row, strict=True))
+        for word, row in zip(words, table.tolist(), strict=True)
+    }
+    return ours, (table[None], table.sum(axis=1), (words[:, ::-1] + 1) % 3, words[:, :0])
+
+
+def fits(kinds: Sequence[str]) -> Iterator[Row]:
+    """1,000 shots for each Pauli setting. Our time includes the intervals."""
+    rng, times = np.random.default_rng(SEED), []
+    for kind in kinds:
+        target, rho = noisy_state(kind, 5, rng)
+        counts, arrays = pauli_counts(rho, 1000)
+        start = time.process_time()
+        theirs = cvxpy_gaussian_lstsq(*arrays, measurement_basis=PauliMeasurementBasis(), trace=1)[
+            0
+        ]
+        times.append(time.process_time() - start)
+        ours = seconds(partial(fit_counts, counts, target))
+        yield Row(f"fit_counts, 5 qubits, {kind}", ours, {FITTER: times[-1]}, 50)
+        ours, theirs = (distance(x, rho) for x in (fit_counts(counts).density_matrix, theirs))
+        yield Row(f"Trace distance, 5 qubits, {kind}", ours, {FITTER: theirs}, 1, "")
+    target, rho = noisy_state("full rank", 8, rng)
+    counts, start = pauli_counts(rho, 1000)[0], time.process_time()
+    case = f"fit_counts, 8 qubits, at rank {fit_counts(counts, target).rank}"
+    yield Row(case, time.process_time() - start, {f"{FITTER} on 5 qubits": np.median(times)}, 1)
+
+
 def run(quick: bool) -> Iterator[Row]:
+    yield from fits(["full rank"] if quick else ["pure", "dephased", "depolarised", "full rank"])
     for n, count in ({3: 5} if quick else STATES).items():
         yield from compare(n, count)

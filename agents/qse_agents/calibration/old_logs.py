@@ -18,12 +18,21 @@ def from_table(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def from_tomography(record: dict[str, Any]) -> dict[str, Any]:
+    """Every circuit ran the preparation, which today's settings say with a leading 1."""
     settings = dict(record["settings"])
-    entries = [
-        {"note": "budget", "value": settings.pop("shots")},
-        {"note": "pending", "value": record["pending"]},
+    budget, told = settings.pop("shots"), zip(record["angles"], record["counts"], strict=True)
+    entries: list[dict[str, Any]] = [
+        {"id": number, "setting": [1, *angles], "shots": sum(counts), "counts": counts}
+        for number, (angles, counts) in enumerate(told)
     ]
-    for number, (angles, counts) in enumerate(zip(record["angles"], record["counts"], strict=True)):
-        entries.append({"id": number, "setting": angles, "shots": sum(counts), "counts": counts})
+    pending = []
+    if asked := record["pending"]:  # Their shots were not stored, but followed from the budget.
+        binary = settings["readout"] == "counts"
+        circuits = max(96 * (2 ** settings["n_qubits"] - 1), 256) if binary else 128
+        left = budget - sum(entry["shots"] for entry in entries)
+        each, extra = divmod(min(len(asked) * math.ceil(budget / circuits), left), len(asked))
+        pending = [[len(entries) + i, [1, *row], each + (i < extra)] for i, row in enumerate(asked)]
+    notes = {"budget": budget, "calibrate": True, "pending": pending}
+    entries += [{"note": key, "value": value} for key, value in notes.items()]
     experiment = {"route": "tomography", **settings, **record["source"]}
     return {"experiment": experiment, "entries": entries}

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from qse_agents.cli.console import AsJson, parse_pairs, print_table
+from qse_agents.cli._estimates import present
+from qse_agents.cli.console import AsJson, parse_pairs
 from qse_agents.progress import progress_bar
-
-if TYPE_CHECKING:
-    from qse_agents.tomography.result import Estimate
-
-MOST_ROWS = 16
 
 
 def command(
@@ -37,7 +33,7 @@ def command(
         typer.Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
     ] = None,
     depth: Annotated[
-        int | None, typer.Option(help="CX chains in a measuring circuit. Default: 1.")
+        int | None, typer.Option(help="CX chains in a measuring circuit. Default: 0.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Picks the circuits. Default: 0.")] = None,
     log: Annotated[
@@ -51,7 +47,7 @@ def command(
     """Estimate the state of your own circuit, with an error bar."""
     from qse_agents import storage
     from qse_agents.tomography.estimation import estimate
-    from qse_agents.tomography.rounds import ROUNDS, Tomography
+    from qse_agents.tomography.rounds import Tomography
     from qse_gym.errors import InputError
 
     options: dict = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}
@@ -63,8 +59,8 @@ def command(
         storage.require_fresh(out)  # Refused before any shot is spent.
     if file.suffix.lower() != ".json":
         try:
-            with progress_bar("measuring", ROUNDS) as advance:
-                result = estimate(file, **given, progress=lambda _: advance(1))
+            with progress_bar("measuring", int(shots or 100_000)) as advance:
+                result = estimate(file, **given, progress=advance)
         except KeyboardInterrupt as error:
             for note in getattr(error, "__notes__", ()):  # Where the counts so far are.
                 print(note, file=sys.stderr)
@@ -73,34 +69,5 @@ def command(
         raise InputError("A log is refitted as it is: only --out and --json apply.")
     else:
         result = Tomography.load(file).result()
-    if as_json:
-        print(json.dumps(result.record()))
-    else:
-        _show(result)
-    if out:
-        result.save(out)
-        print(f"Saved {out}", file=sys.stderr)
-    elif not as_json:
-        print("\nAdd --out DIR to save the amplitudes, the preparing circuit and a picture.")
-
-
-def _show(result: Estimate) -> None:
-    state, n, test = result.state, result.n_qubits, result.model_check
-    shown = sorted((-abs(state)).argsort()[:MOST_ROWS])
-    rows = [(f"{i:0{n}b}", f"{state[i]:+z.5f}", f"{abs(state[i]) ** 2:.5f}") for i in shown]
-    title = f"The {MOST_ROWS} largest of {len(state):,} amplitudes" if n > 4 else ""
-    print_table(("basis state", "amplitude", "probability"), rows, title)
-    low, high = result.infidelity_interval
-    facts = {"Shots used": f"{result.shots_used:,}", "Infidelity, 95%": f"{low:.2g} to {high:.2g}"}
-    if result.infidelity_to_target is not None:
-        facts["Infidelity to the file's ideal state"] = f"{result.infidelity_to_target:.2g}"
-    facts["Fidelity with the device's state"] = f"{result.fidelity:.4f}"
-    facts["Purity of the device's state"] = f"{result.purity:.4f}"
-    if result.readout_error is not None:
-        rates = (f"{rate:.2%}" for rate in result.readout_error.mean(axis=1))
-        facts["Readout error, from qubit 0 on"] = ", ".join(rates)
-    outcome = "REJECTED, so the interval is widened" if test.rejected else "passed"
-    facts["Model check"] = f"{outcome} (p = {test.p_value:.2g})"
-    print()
-    for name, value in facts.items():
-        print(f"{name + ':':38}{value}")
+    with storage.fresh_folder(out) if out else nullcontext() as folder:
+        present(result, as_json, folder)

@@ -10,12 +10,12 @@ import numpy as np
 from qse_agents.tomography import design, fit
 from qse_agents.tomography.ansatz import ansatz_of
 from qse_agents.tomography.likelihood import Tallies
+from qse_agents.tomography.settings import TO_Z
 from qse_gym import checks
 from qse_gym.envs.lab import Lab
 from qse_gym.errors import InputError
 
 MAX_QUBITS = 8
-_TO_Z = np.array([[0, -np.pi / 2, 0], [np.pi / 2, 0, 0], [0, 0, 0]])  # RX, RY, RZ for X, Y and Z
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Pauli:
         if budget < 3**n:
             raise InputError(f"pauli needs a shot for each of {3**n:,} settings, got {budget:,}.")
         probes = np.zeros((3**n, ansatz.n_angles))
-        probes[:, : 3 * n] = _TO_Z[list(product(range(3), repeat=n))].reshape(3**n, -1)
+        probes[:, : 3 * n] = TO_Z[list(product(range(3), repeat=n))].reshape(3**n, -1)
         counts = np.zeros((3**n, 2**n), np.int64)
         angles, model = ansatz.random(1, rng)[0], None
         for shots in design.growing_rounds(budget, max(4 * 3**n, budget // 10**4), self.growth):

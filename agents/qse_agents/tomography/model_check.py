@@ -1,18 +1,22 @@
-"""Which model the data call for, whether they reject it, and how far off its state may be."""
+"""Which model the data call for, and whether they reject it."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.special import chdtrc, chdtri
 
 from qse_agents.tomography import fit
-from qse_agents.tomography.likelihood import Model, Tallies
+from qse_agents.tomography.likelihood import Data, Model
+from qse_agents.tomography.operators import Circuits
 
-LEVEL = 0.001  # The chance to reject a true model, or to enlarge one that was enough.
-MAX_RANK = 16
-_CHUNK = 2**21  # Amplitudes held at once for the Fisher matrix.
+LEVEL = 0.001  # The chance to reject a true model.
+_PRICE = 2.0  # Akaike's: the χ² that each parameter of a second state must gain.
+_NOISE_GAIN = 0.7  # The χ² that a free fit gains from noise alone, over its rank times d.
+_FAINT = 0.03  # An eigenvalue below this over √shots is one that positivity holds at 0.
+_CIRCUIT_RANK = 16  # Past dimension 32, each state of a mixture runs through every circuit.
+_SETTLED = 1e-3  # For each parameter: a gain in log-likelihood too small to go on for.
+STAGES = 3  # Of `selected`.
 
 
 @dataclass(frozen=True)
@@ -25,35 +29,67 @@ class ModelCheck:
 
     @property
     def rejected(self) -> bool:
+        """Whether p < 0.001."""
         return self.p_value < LEVEL
 
 
-def enlarged(tallies: Tallies, model: Model, rng: np.random.Generator) -> Model:
-    """The fitted `model`, with readout errors and more states added for as long as they pay."""
-    n, d = tallies.ansatz.n_qubits, tallies.ansatz.dimension
+def selected(
+    data: Data, pure: Model, rng: np.random.Generator, advance: Callable[[int], object]
+) -> tuple[Model, ModelCheck]:
+    """The fit that the data call for, and whether any state explains them.
+
+    `pure`, one state in white noise, stands unless a second state pays or the test fails. Then ρ is
+    fitted at any rank. That fit follows the noise too, so it is drawn back towards `pure` by James
+    and Stein's rule. `advance` is called for each stage.
+    """
+    d = data.dimension
+    pure = fit.refine(data, pure, settled=1e-3 * d)
+    test = check(data, pure)
+    advance(1)
+    if d == 2:
+        return pure, test
+    free = fit.refine(data, _wider(pure, 2, rng), settled=0.02 * d)
+    advance(1)
+    if 2 * (pure.loss - free.loss) < _PRICE * (2 * d - 3) and not test.rejected:
+        return pure, test
+    for rank in _ranks(data):
+        free = fit.refine(data, _wider(free, rank, rng), settled=_SETTLED * rank * d)
+        if not (test := check(data, free)).rejected:
+            break
+    advance(1)
+    noise = max(_NOISE_GAIN * rank_of(free, data.shots) * d - 2 * d, 0)
+    return _mixed(pure, free, 1 - noise / max(2 * (pure.loss - free.loss), noise, 1e-9)), test
+
+
+def rank_of(model: Model, shots: int) -> int:
+    """How many of the model's states have a weight that so many shots could show."""
+    weights = np.linalg.eigvalsh(model.vectors @ model.vectors.conj().T) * (1 - model.white)
+    return max(int(np.sum(weights > _FAINT / max(shots, 1) ** 0.5)), 1)
+
+
+def enlarged(data: Data, model: Model, rng: np.random.Generator) -> Model:
+    """The fitted `model`, with readout errors and more states added for as long as they pay.
+
+    Only entangling gates in the measurement can tell such readout errors from a noisy state.
+    """
+    d = data.dimension
+    n = d.bit_length() - 1
     while True:
         rank, offers = len(model.vectors), []
         if model.flips is None:
             offers.append((replace(model, flips=np.zeros((n, 2))), 2 * n))
-        if extra := min(2 * rank, d - 1, MAX_RANK) - rank:
+        if extra := min(2 * rank, d - 1, _CIRCUIT_RANK) - rank:
             # New vectors can turn to wherever the noise is, which doubles their usual gain.
-            offers.append((_wider(model, extra, rng), 4 * extra * (d - rank)))
+            offers.append((_wider(model, rank + extra, rng), 4 * extra * (d - rank)))
         gains = {}
         for start, freedom in offers:
-            larger = fit.refine(tallies, start, rough=0.3)
+            larger = fit.refine(data, start, rough=0.3)
             gain, price = 2 * (model.loss - larger.loss), chdtri(freedom, LEVEL)
             if gain > price:  # Counts that scatter more than they should would flatter any model.
-                gains[gain / max(check(tallies, larger).misfit, 1) - price] = larger
+                gains[gain / max(check(data, larger).misfit, 1) - price] = larger
         if max(gains, default=0) <= 0:
             return model
-        model = fit.refine(tallies, gains[max(gains)])
-
-
-def _wider(model: Model, extra: int, rng: np.random.Generator) -> Model:
-    share = min(model.white / 2 + 1e-3, 0.3)
-    new = fit.random_state(extra * model.vectors.shape[1], rng).vectors.reshape(extra, -1)
-    vectors = np.vstack([(1 - share) ** 0.5 * model.vectors, share**0.5 * new])
-    return replace(model, vectors=vectors, white=model.white / 2)
+        model = fit.refine(data, gains[max(gains)])
 
 
 def spectrum(model: Model) -> tuple[np.ndarray, np.ndarray]:
@@ -63,89 +99,44 @@ def spectrum(model: Model) -> tuple[np.ndarray, np.ndarray]:
     return (1 - model.white) * np.pad(sizes**2, (0, d - len(sizes))) + model.white / d, vectors
 
 
-def flips_as_depolarising(model: Model) -> np.ndarray:
-    """ρ [d, d] if the bit flips that the fit found come from the state, and not from the readout.
-
-    Behind one-qubit gates alone, a misread bit and a depolarised qubit give the same counts.
-    """
-    d = model.vectors.shape[1]
-    rho = (1 - model.white) * model.vectors.T @ model.vectors.conj() + model.white / d * np.eye(d)
-    for qubit, rate in enumerate([] if model.flips is None else model.flips.sum(axis=1)):
-        blocks = rho.reshape(2 * (d >> (qubit + 1), 2, 2**qubit))
-        erased = np.einsum("aibcid,jk->ajbckd", blocks, np.eye(2) / 2).reshape(d, d)
-        rho = (1 - rate) * rho + rate * erased
-    return rho
-
-
-def check(tallies: Tallies, model: Model) -> ModelCheck:
+def check(data: Data, model: Model) -> ModelCheck:
     """Each term's denominator is raised by 1, so that a rare count cannot decide the test."""
-    p = tallies.probabilities(model)
-    expected = tallies.counts.sum(axis=1, keepdims=True) * p
+    p = data.probabilities(model)
+    expected = data.counts.sum(axis=1, keepdims=True) * p
     scale, variances = expected + 1, expected * (1 - p)
-    statistic = np.sum((tallies.counts - expected) ** 2 / scale)
+    statistic = np.sum((data.counts - expected) ** 2 / scale)
     links = expected * p / scale  # The counts of one probe share its shots.
     variance = np.sum((2 * variances**2 + variances) / scale**2 - 2 * links**2)
     variance += 2 * np.sum(links.sum(axis=1) ** 2)
-    rank, d = model.vectors.shape
-    fitted = rank * (2 * d - rank) + (0 if model.flips is None else model.flips.size)
-    mean = max(np.sum(variances / scale) - fitted * np.mean(expected / scale), 1)
+    # Positivity holds back about half of the parameters that turn the states towards the others.
+    fitted = rank_of(model, data.shots) * data.dimension
+    mean = max(np.sum(variances / scale) * (1 - fitted / max(p.size - len(p), 1)), 1)
     unit = max(variance, 1) / (2 * mean)
     p_value = chdtrc(mean / unit, statistic / unit)
     return ModelCheck(float(p_value), float(statistic / mean), float(statistic - mean))
 
 
-def interval(
-    tallies: Tallies, model: Model, test: ModelCheck, doubt: float = 0.0
-) -> tuple[float, float]:
-    """95% bounds on the infidelity between the fitted and the device's leading eigenvector.
-
-    `doubt` is the infidelity to another state that explains the data equally well.
-    """
-    variances = _variances(tallies, model)
-    # The infidelity is Σ variance·χ²(1), which one scaled χ² matches in mean and variance.
-    unit = np.sum(variances**2) / variances.sum()
-    low, high = unit * chdtri(variances.sum() / unit, [0.975, 0.025])
-    # The Fisher matrix describes the likelihood's peak, so a large error is known less well.
-    slack = 1 + 2 * high
-    low, high = low / slack, high * slack * max(test.misfit, 1)
-    if test.rejected:
-        # A fault as large as the visible one could hide in the state, along its weakest direction.
-        doubt += test.excess * variances.max()
-    if doubt > low / 100:
-        low, high = 0, (high**0.5 + doubt**0.5) ** 2
-    return (float(low), float(high)) if high < 0.5 else (0.0, 1.0)
+def _ranks(data: Data) -> list[int]:
+    """The numbers of states to try in turn. With white noise, d - 1 of them make any ρ."""
+    d = data.dimension
+    if isinstance(data.operators, Circuits) and d > 2 * _CIRCUIT_RANK:
+        return [_CIRCUIT_RANK]
+    return [d - 1] if d <= 256 else [32, d - 1]  # There the full fit takes minutes.
 
 
-def _variances(tallies: Tallies, model: Model) -> np.ndarray:
-    """Of the leading eigenvector's 2d - 2 principal errors, with the noise rates unknown too."""
-    state = spectrum(model)[1][0]
-    turns = null_space(state[None].conj()).T
-    turns = np.vstack([turns, 1j * turns])
-    # Turning the state towards u moves ρ by |(top - ρ)u><state| and its adjoint.
-    top = np.sum(np.abs(model.vectors @ state.conj()) ** 2)
-    moves = (1 - model.white) * (top * turns - (turns @ model.vectors.conj().T) @ model.vectors)
-    width = 1 if tallies.binary and model.flips is None else len(state)
-    count = math.ceil(len(moves) * len(tallies.angles) * width / _CHUNK)
-    parts = tallies.split(count) if count > 1 else [tallies]
-    fisher = sum(_fisher(part, model, state, moves) for part in parts)
-    k = len(moves)
-    covariance = np.linalg.inv(fisher + np.eye(k + len(_nudged(model))))  # No error exceeds 1.
-    return np.linalg.eigvalsh(covariance[:k, :k])
+def _mixed(first: Model, second: Model, share: float) -> Model:
+    """The model with `share` of the second's ρ."""
+    if share <= 0:
+        return first
+    parts = ((first, 1 - share), (second, share))
+    vectors = np.vstack([(s * (1 - model.white)) ** 0.5 * model.vectors for model, s in parts])
+    white = sum(s * model.white for model, s in parts)
+    flips = None if first.flips is None else first.flips + share * (second.flips - first.flips)
+    return Model(vectors / (1 - white) ** 0.5, white, flips)
 
 
-def _fisher(tallies: Tallies, model: Model, state: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    p = tallies.probabilities(model)
-    by_noise = [(tallies.probabilities(other) - p) / 1e-3 for other in _nudged(model)]
-    slopes = np.concatenate([tallies.slopes(model, state, moves), by_noise])
-    slopes *= np.sqrt(tallies.counts.sum(axis=1, keepdims=True) / (p + 1e-9))
-    slopes = slopes.reshape(len(slopes), -1)
-    return slopes @ slopes.T
-
-
-def _nudged(model: Model) -> list[Model]:
-    """The model with each noise rate raised by 0.001, in which every probability is linear."""
-    nudged = [replace(model, white=model.white + 1e-3)]
-    if model.flips is not None:
-        steps = 1e-3 * np.eye(model.flips.size).reshape(-1, *model.flips.shape)
-        nudged += [replace(model, flips=model.flips + step) for step in steps]
-    return nudged
+def _wider(model: Model, rank: int, rng: np.random.Generator) -> Model:
+    share, (had, d) = min(model.white / 2 + 1e-3, 0.3), model.vectors.shape
+    new = fit.random_state((rank - had) * d, rng).vectors.reshape(-1, d)
+    vectors = np.vstack([(1 - share) ** 0.5 * model.vectors, share**0.5 * new])
+    return replace(model, vectors=vectors, white=model.white / 2)

@@ -1,29 +1,80 @@
-"""A picture of an estimated state."""
+"""A picture of a density matrix, and of how well it explains the counts."""
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
 
-MOST_BARS = 32
+from qse_agents.tomography.inference import Inference
+
+MOST_ROWS = 32
+_NUMBERED_ROWS = 4  # Up to here each entry is written out.
+_MOST_POINTS = 3000
+_LEAST_EXPECTED = 3  # The residual of a rarer outcome is far from normal.
 
 
-def draw(
-    state: np.ndarray, interval: tuple[float, float], fidelity: float, rejected: bool
-) -> Figure:
-    n = len(state).bit_length() - 1
-    shown = np.sort(np.argsort(-np.abs(state))[:MOST_BARS])
-    sizes, places = np.abs(state[shown]), np.arange(len(shown))
-    figure = Figure(figsize=(max(6.4, 0.28 * len(shown)), 5), layout="constrained")
-    above, below = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    above.bar(places, sizes**2)
-    above.set_ylabel("probability")
-    known = sizes > 2 * (interval[1] / len(state)) ** 0.5  # The phase of a smaller one is noise.
-    below.plot(places[known], np.degrees(np.angle(state[shown][known])), "o")
-    below.set(ylabel="phase (degrees)", ylim=(-200, 200), yticks=range(-180, 181, 90))
-    below.grid(alpha=0.3)
-    below.set_xticks(places, [f"{i:0{n}b}" for i in shown], rotation=90 if n > 3 else 0)
-    some = f"; the {len(shown)} largest of {len(state):,}" if len(shown) < len(state) else ""
-    below.set_xlabel(f"basis state (qubit 0 rightmost{some})")
-    title = f"Estimated state: infidelity {interval[0]:.2g} to {interval[1]:.2g} (95%)\n"
-    title += f"fidelity with the device's state {fidelity:.4f}"
-    above.set_title(title + ("; the data reject the model" if rejected else ""))
+def draw(inference: Inference, headline: str) -> Figure:
+    rho, target = inference.rho, inference.target
+    panels = {"estimate": rho}
+    if target is not None:
+        ideal = target.T @ target.conj()
+        panels |= {"target": ideal, "estimate − target": rho - ideal}
+    figure = Figure(figsize=(10, 8.6 if target is not None else 7), layout="constrained")
+    above, below = figure.subfigures(2, height_ratios=(2.6 if target is not None else 1.8, 1))
+    _matrices(above, panels)
+    _residuals(*below.subplots(1, 2, width_ratios=(3, 1), sharey=True), inference)
+    figure.suptitle(headline.capitalize(), fontsize=11, wrap=True)
     return figure
+
+
+def _matrices(figure: SubFigure, panels: dict[str, np.ndarray]) -> None:
+    d = len(panels["estimate"])
+    weights = sum(np.abs(np.diag(matrix)) for matrix in panels.values())
+    shown = np.sort(np.argsort(-weights)[:MOST_ROWS])
+    labels = [f"{i:0{d.bit_length() - 1}b}" if d.bit_count() == 1 else str(i) for i in shown]
+    grid = figure.subplots(2, 3) if len(panels) > 1 else figure.subplots(1, 2)[:, None]
+    largest = max(np.abs(matrix).max() for matrix in list(panels.values())[:2])
+    for column, (name, matrix) in enumerate(panels.items()):
+        block = matrix[np.ix_(shown, shown)]
+        limit = largest if column < 2 else max(np.abs(block).max(), 1e-9)
+        for axes, part, values in zip(
+            grid[:, column], ("Re", "Im"), (block.real, block.imag), strict=True
+        ):
+            image = axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
+            axes.set_title(f"{part} ρ: {name}", fontsize=10)
+            _label(axes, labels, values, limit)
+        if column or len(panels) == 1:
+            figure.colorbar(image, ax=grid[:, column], shrink=0.6)
+    if len(shown) < d:
+        figure.supxlabel(f"The {len(shown)} most populated of {d:,} basis states", fontsize=9)
+
+
+def _label(axes: Axes, labels: list[str], values: np.ndarray, limit: float) -> None:
+    count = len(labels)
+    ticks = np.arange(count) if count <= 16 else np.linspace(0, count - 1, 12).round().astype(int)
+    names, size = [labels[i] for i in ticks], 9 if count <= 8 else 7
+    axes.set_xticks(ticks, names, rotation=90 if count > 4 else 0, fontsize=size)
+    axes.set_yticks(ticks, names, fontsize=size)
+    for (row, column), value in np.ndenumerate(values if count <= _NUMBERED_ROWS else []):
+        colour = "white" if abs(value) > 0.6 * limit else "black"
+        axes.text(column, row, f"{value:z.3f}", ha="center", va="center", color=colour, size=8)
+
+
+def _residuals(scatter: Axes, histogram: Axes, inference: Inference) -> None:
+    data, (model, test) = inference.data, inference.fitted
+    chances = data.probabilities(model)
+    expected = data.counts.sum(axis=1, keepdims=True) * chances
+    kept = (np.maximum(expected, 0) >= min(_LEAST_EXPECTED, expected.max() / 2)).ravel()
+    errors = np.sqrt(np.maximum(expected * (1 - chances), 0.25))
+    residuals, expected = ((data.counts - expected) / errors).ravel()[kept], expected.ravel()[kept]
+    step = -(-len(residuals) // _MOST_POINTS)
+    scatter.axhspan(-2, 2, color="0.92")
+    scatter.plot(expected[::step], residuals[::step], ".", markersize=7 if kept.sum() < 200 else 2)
+    scatter.set(xscale="log", xlabel="expected count", ylabel="residual (standard errors)")
+    scatter.set_title(f"Counts less the fit's: p = {test.p_value:.2g}", fontsize=10)
+    reach = max(4, np.abs(residuals).max())
+    heights = np.linspace(-reach, reach, 200)
+    histogram.hist(residuals, 25, range=(-reach, reach), density=True, orientation="horizontal")
+    normal = np.exp(-(heights**2) / 2) / (2 * np.pi) ** 0.5
+    histogram.plot(normal, heights, "k", linewidth=1, label="shot noise")
+    histogram.set_xlabel("density")
+    histogram.legend(frameon=False, fontsize=8)

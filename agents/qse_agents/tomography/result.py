@@ -4,71 +4,152 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qse_agents import storage
-from qse_agents.tomography import fit, model_check
-from qse_agents.tomography.likelihood import Tallies
+from qse_agents.tomography import figures, model_check
+from qse_agents.tomography.intervals import Bounded
+from qse_agents.tomography.target import observable_matrix
+from qse_gym import checks
+from qse_gym.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from qiskit import QuantumCircuit
 
-FORMAT_VERSION = 1
-LOG, LOG_VERSION = "measurement-log", 1
+    from qse_agents.calibration.log import Content
+    from qse_agents.tomography.inference import Inference
+
+FORMAT_VERSION = 2
+VAGUE = 0.3  # An interval wider than this, on a figure between 0 and 1, says too little.
+_RECORDED_DIMENSION = 64  # A larger density matrix is only in its own file, and not in the JSON.
+Interval = tuple[float, float]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
-    """The leading eigenvector of the device's fitted state ρ, and how far to trust it."""
+    """A device's state ρ, with a 95% interval on each figure.
 
-    state: np.ndarray  # [2^n] in Qiskit's order; the largest amplitude is real and positive.
+    Vectors and matrices are in Qiskit's order. A field that the experiment does not give is None.
+
+    Attributes:
+        target_fidelity: <target|ρ|target>, estimated without bias and then cut to [0, 1]. For a
+            mixed target it is the fit's Uhlmann fidelity, squared as in Qiskit.
+        target_fidelity_interval: Its bounds.
+        target_fidelity_error: Its standard error, where one number describes the uncertainty.
+        density_matrix: The likelihood fit. None past 10 qubits.
+        purity: Its tr ρ².
+        purity_interval: Bounds on the device's purity.
+        concurrence: The fit's, for two qubits.
+        concurrence_interval: Bounds on the device's.
+        state: The fit's leading eigenvector, whose largest amplitude is real and positive.
+        eigenvalues: The fit's, largest first.
+        rank: How many pure states, in white noise, the data called for.
+        eigenvector_infidelity: Between `state` and a pure target. It shows a coherent error, and
+            is blind to mixedness.
+        readout_error: [n, 2]: each qubit's chances to read 1 for 0, and 0 for 1, if calibrated.
+        model_check: Whether any state explains the counts.
+        warnings: Sentences on whatever limits the trust in these figures.
+        shots_used: All shots, those of the calibration included.
+        physical_qubits: Those of the device that ran the circuit.
+        settings: What was measured, and how.
+    """
+
+    target_fidelity: float | None = None
+    target_fidelity_interval: Interval | None = None
+    target_fidelity_error: float | None = None
+    density_matrix: np.ndarray | None = field(default=None, repr=False)
+    purity: float | None = None
+    purity_interval: Interval | None = None
+    concurrence: float | None = None
+    concurrence_interval: Interval | None = None
+    state: np.ndarray | None = field(default=None, repr=False)
+    eigenvalues: np.ndarray | None = field(default=None, repr=False)
+    rank: int | None = None
+    eigenvector_infidelity: float | None = None
+    readout_error: np.ndarray | None = field(default=None, repr=False)
+    model_check: model_check.ModelCheck | None = None
+    warnings: tuple[str, ...] = ()
     shots_used: int
-    infidelity_interval: tuple[float, float]  # 95%, from the data alone.
-    fidelity: float  # <state|ρ|state>: 1 if the device's state is pure.
-    purity: float  # tr ρ²
-    readout_error: np.ndarray | None  # [n, 2]: P(read 1 | 0), P(read 0 | 1), if the data show any.
-    model_check: model_check.ModelCheck
-    settings: dict[str, Any] = field(repr=False)
-    log: dict[str, Any] = field(repr=False)  # Every circuit's angles and counts.
-    infidelity_to_target: float | None = None  # To the ideal state; the fit never sees that.
+    physical_qubits: tuple[int, ...] | None = None
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    log: Content | None = field(default=None, repr=False)
+    inference: Inference | None = field(default=None, repr=False)
 
     @classmethod
-    def fitted(cls, tallies: Tallies, log: dict[str, Any]) -> Estimate:
-        settings = log["settings"] | log["source"]
-        rng = np.random.default_rng(settings["seed"])
-        starts = (fit.random_state(tallies.ansatz.dimension, rng) for _ in range(2))
-        pure = fit.likeliest(fit.from_afar(tallies, start) for start in starts)
-        model = model_check.enlarged(tallies, pure, rng)
-        test = model_check.check(tallies, model)
+    def fitted(cls, inference: Inference) -> Estimate:
+        """Everything that `inference` gives without being asked."""
+        (model, test), data, target = inference.fitted, inference.data, inference.target
         weights, (state, *_) = model_check.spectrum(model)
-        doubt = 0.0
-        if model.flips is not None and (settings["depth"] == 0 or settings["n_qubits"] == 1):
-            weights, vectors = np.linalg.eigh(model_check.flips_as_depolarising(model))
-            doubt = 1 - abs(np.vdot(vectors[:, -1], state)) ** 2
+        d, least, found = data.dimension, 0.0, dict[str, Any]()
+        if target is not None:
+            found |= with_interval("target_fidelity", fidelity := inference.fidelity())
+        if target is not None and len(target) == 1:
+            rest = state - np.vdot(target[0], state) * target[0]
+            found["eigenvector_infidelity"] = float(np.vdot(rest, rest).real)
+            if (overlap := inference.overlap)[1] is None and inference.trusted:
+                found["target_fidelity_error"] = overlap[0].variance ** 0.5
+            weight = max(fidelity.low, 1 / d)
+            least = weight**2 + (1 - weight) ** 2 / (d - 1)
+        found |= with_interval("purity", inference.purity(least))
+        if d == 4:
+            found |= with_interval("concurrence", inference.nonlinear(figures.concurrence))
+        low, high = found.get("target_fidelity_interval", found["purity_interval"])
         return cls(
-            state * np.exp(-1j * np.angle(state[np.abs(state).argmax()])),
-            tallies.shots,
-            model_check.interval(tallies, model, test, doubt),
-            min(float(weights.max()), 1.0),
-            min(float(weights @ weights), 1.0),
-            model.flips,
-            test,
-            settings,
-            log,
+            **found,
+            density_matrix=inference.rho,
+            state=state * np.exp(-1j * np.angle(state[np.abs(state).argmax()])),
+            eigenvalues=weights,
+            rank=model_check.rank_of(model, data.shots),
+            readout_error=model.flips if data.flips is None else data.flips,
+            model_check=test,
+            warnings=_warnings(inference, high - low > VAGUE),
+            shots_used=data.shots + (0 if data.calibration is None else data.calibration.shots),
+            inference=inference,
         )
 
     @property
     def n_qubits(self) -> int:
+        """How many qubits were estimated."""
+        if self.state is None:
+            return self.settings["n_qubits"]
         return len(self.state).bit_length() - 1
+
+    def expectation(self, observable: Any) -> Bounded:
+        """tr(observable·ρ), estimated without bias, as (value, low, high).
+
+        Args:
+            observable: A Pauli string such as "XZ" with qubit 0 rightmost, a Qiskit operator, or
+                a Hermitian matrix.
+        """
+        inference = self._dense()
+        return inference.expectation(observable_matrix(observable, inference.data.dimension))
+
+    def element(self, row: int, column: int) -> tuple[Bounded, Bounded]:
+        """The real and the imaginary part of ρ[row, column], each as `expectation` gives it."""
+        d = self._dense().data.dimension
+        half = np.zeros((d, d), complex)
+        half[checks.whole("column", column, 0, d - 1), checks.whole("row", row, 0, d - 1)] = 0.5
+        return self.expectation(half + half.T), self.expectation(1j * (half.T - half))
+
+    @cached_property
+    def infidelity_interval(self) -> Interval:
+        """Bounds on the infidelity between `state` and the device's own leading eigenvector.
+
+        They say how well `state` is known, and nothing of the target. (0, 1) means not at all.
+        """
+        return self._dense().eigenvector_error()
 
     @cached_property
     def circuit(self) -> QuantumCircuit:
         """Prepares `state` from |0...0>, up to a global phase."""
         from qse_agents.tomography.preparation import preparing_circuit
 
+        if self._dense().data.dimension != 2**self.n_qubits or self.state is None:
+            raise InputError("This state is not one of qubits, so no circuit prepares it.")
         return preparing_circuit(self.state)
 
     @property
@@ -79,37 +160,106 @@ class Estimate:
         return qasm2.dumps(self.circuit)
 
     def figure(self) -> Figure:
-        """The largest amplitudes' probabilities and phases."""
+        """The real and imaginary parts of ρ beside the target's, and the counts' residuals."""
         from qse_agents.tomography.picture import draw
 
-        return draw(self.state, self.infidelity_interval, self.fidelity, self.model_check.rejected)
+        return draw(self._dense(), self.headline)
+
+    @property
+    def headline(self) -> str:
+        """The main figures with their intervals, in one line."""
+        parts = [
+            f"{name.removeprefix('target_')} {described(value, getattr(self, f'{name}_interval'))}"
+            for name in ("target_fidelity", "purity", "concurrence")
+            if (value := getattr(self, name)) is not None
+        ]
+        rejected = self.model_check is not None and self.model_check.rejected
+        return ", ".join(parts) + ("; the counts reject the model" if rejected else "")
 
     def record(self) -> dict[str, Any]:
-        """Everything as JSON values. An amplitude is [real, imaginary]."""
-        errors = self.readout_error
-        return {
-            "settings": self.settings,
-            "shots_used": self.shots_used,
-            "infidelity_interval": list(self.infidelity_interval),
-            "infidelity_to_target": self.infidelity_to_target,
-            "fidelity": self.fidelity,
-            "purity": self.purity,
-            "readout_error": None if errors is None else errors.tolist(),
-            "model_check": {**asdict(self.model_check), "rejected": self.model_check.rejected},
-            "state": self.state.view(float).reshape(-1, 2).tolist(),
-            "circuit": self.qasm,
-        }
+        """Everything as JSON values. A complex number is [real, imaginary]."""
+        skipped = ("log", "inference")
+        record = {key: _plain(value) for key, value in vars(self).items() if key not in skipped}
+        record.pop("circuit", None)
+        if self.model_check is not None:
+            test = self.model_check
+            record["model_check"] = {**asdict(test), "rejected": test.rejected}
+        if self.state is not None:
+            record["infidelity_interval"] = list(self.infidelity_interval)
+            record["circuit"] = self.qasm if len(self.state) == 2**self.n_qubits else None
+        return record
 
     def save(self, folder: storage.PathLike) -> None:
-        """Write the record, log, amplitudes, circuit and picture to a new or empty folder."""
-        with storage.fresh_folder(folder) as folder:
-            storage.write_record(folder / "log.json", LOG, LOG_VERSION, self.log)
-            storage.write_record(
-                folder / "estimate.json", "estimate", FORMAT_VERSION, self.record()
-            )
-            with storage.atomic(folder / "state.npy") as scratch:
-                np.save(scratch, self.state)
+        """Write the record, log, arrays, circuit and picture to a new or empty folder."""
+        with storage.fresh_folder(folder) as held:
+            self.write(held)
+
+    def write(self, folder: Path) -> None:
+        """`save`, into a folder that the caller has locked."""
+        if self.log is not None:
+            self.log.write(folder / "log.json")
+        record = self.record()
+        storage.write_record(folder / "estimate.json", "estimate", FORMAT_VERSION, record)
+        for name in ("state", "density_matrix"):
+            if (array := getattr(self, name)) is not None:
+                with storage.atomic(folder / f"{name}.npy") as scratch:
+                    np.save(scratch, array)
+        if record.get("circuit"):
             with storage.atomic(folder / "circuit.qasm") as scratch:
-                scratch.write_text(self.qasm + "\n", "utf-8")
-            with storage.atomic(folder / "state.png") as scratch:
-                self.figure().savefig(scratch, dpi=150)
+                scratch.write_text(record["circuit"] + "\n", "utf-8")
+        figure = self.figure()
+        for name in ("state.png", "state.pdf"):
+            with storage.atomic(folder / name) as scratch:
+                figure.savefig(scratch, dpi=200)
+
+    def _dense(self) -> Inference:
+        if self.inference is None:
+            raise InputError("That needs the density matrix, which this experiment does not give.")
+        return self.inference
+
+
+def with_interval(name: str, bounds: Bounded) -> dict[str, Any]:
+    """The two fields of an `Estimate` for one figure."""
+    return {name: bounds.value, f"{name}_interval": (bounds.low, bounds.high)}
+
+
+def described(value: float, interval: Interval) -> str:
+    """A figure to the digits that its interval supports; no single number if that is too wide."""
+    low, high = interval
+    if high - low > VAGUE:
+        return f"between {low:.2f} and {high:.2f}"
+    digits = int(np.clip(np.ceil(1 - np.log10(max(high - low, 1e-9))), 3, 9))
+    return f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def _warnings(inference: Inference, vague: bool) -> tuple[str, ...]:
+    test, inversion, d = inference.fitted[1], inference.inversion, inference.data.dimension
+    found = []
+    if test.rejected:
+        found.append(
+            f"No state explains these counts (χ² is {test.misfit:.3g} times its mean). Suspect "
+            "drift, correlated shots or faulty measurement operators. The figures are the "
+            "likelihood fit's, and the intervals are widened, but they are no longer 95% bounds."
+        )
+    elif not inference.trusted:
+        found.append(
+            "The readout errors are fitted without calibration, so the intervals are wide."
+        )
+    if inversion is None:
+        found.append("These operators are too few or too large to put bounds on the figures.")
+    elif not inference.complete:
+        found.append(
+            f"The settings fix only {inversion.determined - 1:,} of the {d * d - 1:,} parameters "
+            "of ρ. The density matrix is the simplest that fits; the intervals allow for the others."
+        )
+    if vague and not found:
+        found.append("There are too few shots to say much.")
+    return tuple(found)
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return list(value) if isinstance(value, tuple) else value
+    if value.size > _RECORDED_DIMENSION**2:
+        return None
+    return (np.stack([value.real, value.imag], -1) if np.iscomplexobj(value) else value).tolist()

@@ -2,41 +2,63 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from qse_agents import storage
-from qse_agents.tomography import design
-from qse_agents.tomography.ansatz import Ansatz
-from qse_agents.tomography.likelihood import Tallies
-from qse_agents.tomography.result import LOG, LOG_VERSION, Estimate
+from qse_agents.calibration.log import Content, MeasurementLog, read_log
+from qse_agents.calibration.recorder import record
+from qse_agents.tomography import design, schemes, settings
+from qse_agents.tomography.readout import prepared_bits
+from qse_agents.tomography.result import Estimate
+from qse_agents.tomography.target import target_factor
 from qse_gym import checks
+from qse_gym.devices.apparatus import Apparatus, Order
+from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.errors import InputError, OutputExistsError
 from qse_gym.physics import ansaetze
+from qse_gym.physics.gates import Circuit
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-ROUNDS = 8
 MAX_QUBITS = {"bitstring": 10, "counts": 7}
 MAX_DEPTH = 20
+_OWN_KEYS = ("n_qubits", "readout", "depth", "seed")
+_UNCALIBRATED = "The readout was not calibrated, so any error in it counts against the state."
 
 
 class Request(NamedTuple):
-    """Run `circuit` on the state, `shots` times."""
+    """Run `circuit`, `shots` times."""
 
     circuit: QuantumCircuit
     shots: int
 
 
-class Tomography:
-    """Hands out rounds of measuring circuits, takes their counts, and fits the state.
+def measuring_circuit(n_qubits: int, depth: int = 0) -> Circuit:
+    """RX, RY and RZ on each qubit, and again behind each of `depth` CX chains."""
+    return ansaetze.hea(n_qubits, checks.whole("depth", depth, 0, MAX_DEPTH))
 
-    Each circuit is random rotations of every qubit around `depth` CX chains, then a measurement.
+
+class Tomography:
+    """Hands out measuring circuits, takes their counts, and estimates the state.
+
+    Args:
+        n_qubits: How many qubits are measured.
+        shots: The budget. Raise the attribute `shots` later to measure more.
+        readout: "bitstring", or "counts" to keep only whether all qubits read 0.
+        depth: CX chains in each measuring circuit. Their noise counts against the state.
+        seed: Picks the circuits.
+        circuits: The most circuits in a round. By default 128 to 1,112.
+        target: The ideal state: a vector, a density matrix or a circuit. By default it is that of
+            the preparation given to `ask`.
+        calibrate: False if the readout is known to be ideal.
+        log: A file that gets every count as it is told, and is resumed if it exists.
+        source: JSON values that say what is measured. A resumed log must have the same.
     """
 
     def __init__(
@@ -45,8 +67,13 @@ class Tomography:
         shots: int = 100_000,
         *,
         readout: str = "bitstring",
-        depth: int = 1,
+        depth: int = 0,
         seed: int = 0,
+        circuits: int | None = None,
+        target: Any = None,
+        calibrate: bool = True,
+        log: storage.PathLike | None = None,
+        source: Mapping[str, Any] | None = None,
     ) -> None:
         most = checks.choose("readout", readout, MAX_QUBITS)
         self.n_qubits = checks.whole("n_qubits", n_qubits)
@@ -55,147 +82,238 @@ class Tomography:
                 f"{n_qubits} qubits is past the limit of {most} for an estimate of any state "
                 f"with readout={readout!r}."
             )
-        self.shots = checks.shot_count(shots)
-        self.readout = readout
+        self.shots, self.readout = checks.shot_count(shots), readout
         self.depth = checks.whole("depth", depth, 0, MAX_DEPTH)
         self.seed = checks.whole("seed", seed, 0)
-        self.source: dict[str, Any] = {}  # What was measured; JSON values, kept in the log.
-        self._ansatz = Ansatz(ansaetze.hea(self.n_qubits, self.depth))
-        self._tallies = Tallies(self._ansatz, readout)
-        self._pending: np.ndarray | None = None  # The angles that were asked for and not yet told.
+        circuits = None if circuits is None else checks.whole("circuits", circuits, 8, 10**6)
+        notes = {"budget": self.shots, "calibrate": bool(calibrate), "circuits": circuits}
+        notes |= self._target_note(target)
+        self._outcomes = Bitstrings(self.n_qubits, readout == "counts")
+        self._gates = measuring_circuit(self.n_qubits, self.depth)
+        own = {key: getattr(self, key) for key in _OWN_KEYS}
+        self._log = MeasurementLog(log, {"route": "tomography", **own, **(source or {})})
+        self._note(notes)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in checks.keywords_of(Tomography)}
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the `log` file."""
+        self._log.close()
 
     @property
     def shots_used(self) -> int:
-        return self._tallies.shots
+        """The shots told so far."""
+        return self._log.shots
 
     @property
     def done(self) -> bool:
+        """Whether the budget is spent."""
         return self.shots_used >= self.shots
 
+    @property
+    def log(self) -> Content:
+        """A copy of everything that was asked and told."""
+        live = self._log.content
+        return Content(live.experiment, dict(live.measurements), dict(live.notes))
+
+    def ask(self, preparation: Any = None) -> list[Request]:
+        """The circuits that wait for counts. The same until `tell`.
+
+        With a `preparation` they are whole circuits, an eighth of which leave it out to calibrate
+        the readout. Without, they are the measuring circuits alone, and all go behind your state.
+        """
+        from qse_gym.circuits.targets import read_preparation
+
+        if preparation is None:
+            bare = self._gates.to_qiskit()
+            bare.measure_all()
+            pairs = zip(*self.ask_angles(), strict=True)
+            return [Request(bare.assign_parameters(angles), int(shots)) for angles, shots in pairs]
+        given = read_preparation(preparation)
+        if given.n_qubits != self.n_qubits:
+            raise InputError(f"preparation must be a circuit of {self.n_qubits} qubits.")
+        if self._log.recall("preparation") not in (None, given.digest):
+            raise InputError("This tomography was begun with another preparation.")
+        notes = {"preparation": given.digest, "own bits": given.circuit.num_clbits * given.dynamic}
+        if self._log.recall("target") is None:
+            notes |= self._target_note(given)
+        self._note(notes)
+        whole = [given.followed_by(self._gates, prepared) for prepared in (False, True)]
+        return [
+            Request(whole[int(setting[0])].assign_parameters(setting[1:]), shots)
+            for _, setting, shots in self._asked(self._log.recall("calibrate"))
+        ]
+
     def ask_angles(self) -> tuple[np.ndarray, np.ndarray]:
-        """The next round as angles [K, P] of `hea` and shots [K]. The same until `tell`."""
-        if self.done:
-            raise InputError(f"All {self.shots:,} shots are spent. Raise .shots to measure more.")
-        probes = design.random_probes(2 ** (self.n_qubits + 1) - 2, self._tallies.binary) // ROUNDS
-        each = math.ceil(self.shots / (ROUNDS * probes))  # Equal shots let a device batch them.
-        if self._pending is None:
-            rng = np.random.default_rng([self.seed, len(self._tallies.angles)])
-            count = min(probes, math.ceil((self.shots - self.shots_used) / each))
-            self._pending = self._ansatz.random(count, rng)
-        total = min(len(self._pending) * each, self.shots - self.shots_used)
-        shots = design.shared(total, len(self._pending))
-        self._pending = self._pending[: len(shots)]
-        return self._pending.copy(), shots
+        """`ask()` as angles [K, P] of RX, RY and RZ on each qubit in turn, and shots [K]."""
+        _, rows, shots = zip(*self._asked(calibrate=False), strict=True)
+        if not all(row[0] for row in rows):
+            raise InputError("This round has calibration circuits: ask with the preparation.")
+        return np.array(rows)[:, 1:], np.array(shots)
 
-    def ask(self, preparation: QuantumCircuit | None = None) -> list[Request]:
-        """The next round as circuits, each behind `preparation` if given. The same until `tell`."""
-        from qiskit import QuantumCircuit
-
-        from qse_gym.circuits.targets import read_target
-
-        template = QuantumCircuit(self.n_qubits)
-        if preparation is not None:
-            state, front = read_target(preparation)
-            if front is None or len(state) != 2**self.n_qubits:
-                raise InputError(f"preparation must be a circuit of {self.n_qubits} qubits.")
-            template.compose(front, inplace=True)
-            template.barrier()  # A compiler must not merge the state into its measurement.
-        template.compose(self._ansatz.gates.to_qiskit(), inplace=True)
-        template.measure_all()
-        pairs = zip(*self.ask_angles(), strict=True)
-        return [Request(template.assign_parameters(angles), int(shots)) for angles, shots in pairs]
-
-    def tell(self, counts: Sequence[Mapping[str, int] | Sequence[int]] | np.ndarray) -> None:
+    def tell(self, counts: Sequence[Any] | np.ndarray) -> None:
         """Take each asked circuit's counts, in order. Every shot in them is charged.
 
-        Counts are a dict such as {"01": 7}, with qubit 0 rightmost, or a list of all 2^n tallies.
-        Under `readout="counts"` a list may also be (all zeros, anything else).
+        Counts are a list of all 2^n tallies, or a dict with keys as Qiskit gives them: "01" with
+        qubit 0 rightmost, "0 1", "0x1" or 1. Under `readout="counts"` a list may also be
+        (all zeros, anything else).
         """
-        if self._pending is None:
+        if not (orders := {order.id: order for order in self._allowed() if order.shots}):
             raise InputError("No round is waiting for counts: call ask() first.")
-        if isinstance(counts, Mapping) or len(counts) != len(self._pending):
-            raise InputError(f"Expected a list of counts for {len(self._pending)} circuits.")
-        self._add(self._pending, counts)
-        self._pending = None
+        if isinstance(counts, Mapping) or len(counts) != len(orders):
+            raise InputError(f"Expected a list of counts for {len(orders)} circuits.")
+        if own := self._log.recall("own bits"):
+            counts = [_measured(each, self.n_qubits, own) for each in counts]
+        record(self._log, self._outcomes, orders, dict(zip(orders, counts, strict=True)))
 
-    def result(self) -> Estimate:
-        """Fit all the counts so far."""
-        if not self.shots_used:
+    def tell_calibration(self, counts: Mapping[str, Any]) -> None:
+        """Take and charge counts of known bitstrings, such as {"00": counts, "11": counts}."""
+        rows = settings.of_bits(prepared_bits(counts, self.n_qubits), self._gates.n_angles)
+        orders = {key: Order(key, row, 0) for key, row in enumerate(rows, self._next_id())}
+        record(self._log, self._outcomes, orders, dict(zip(orders, counts.values(), strict=True)))
+
+    def orders(self) -> list[Order]:
+        """What `run` would send. A setting is [1 to prepare the state or 0 not to, *angles]."""
+        return self._orders(self._log.recall("calibrate"))
+
+    def run(self, apparatus: Apparatus, progress: Callable[[int], object] | None = None) -> None:
+        """Spend the budget on `apparatus`. `progress` is called with the shots of each answer."""
+        with self._log.rescued():
+            self.orders()
+            if orders := {order.id: order for order in self._allowed()}:
+                for answers in apparatus.run(list(orders.values()), self._log):
+                    shots = record(self._log, self._outcomes, orders, answers)
+                    if progress:
+                        progress(shots)
+
+    def result(self, progress: bool = True) -> Estimate:
+        """The estimate from all counts so far. With `progress`, a long fit shows a bar."""
+        measured, calibration = schemes.divided(log := self.log)
+        if not measured:
             raise InputError("There are no counts to fit yet.")
-        return Estimate.fitted(self._tallies, self._log())
+        found = schemes.WholeState(log).estimate(measured, calibration, log, progress)
+        unknown = log.notes.get("calibrate") and found.readout_error is None
+        qubits = log.experiment.get("physical_qubits")
+        return replace(
+            found,
+            warnings=found.warnings + (_UNCALIBRATED,) * bool(unknown),
+            shots_used=self.shots_used,
+            physical_qubits=None if qubits is None else tuple(qubits),
+            settings={**log.experiment, "shots": self.shots},
+            log=log,
+        )
 
     def save(self, path: storage.PathLike) -> None:
         """Write the log. It replaces only an earlier log of this same measurement."""
-        if Path(path).exists() and not self._extends(Tomography.load(path)):
-            raise OutputExistsError(f"{path} holds other measurements. Choose another file.")
-        storage.write_record(path, LOG, LOG_VERSION, self._log())
+        self._note({"budget": checks.shot_count(self.shots)})
+        ours, path = self._log.content, Path(path).absolute()
+        if path == self._log.path:
+            return
+        with storage.locked_file(path):
+            theirs = read_log(path) if path.exists() else Content(ours.experiment)
+            kept = all(ours.measurements.get(k) == v for k, v in theirs.measurements.items())
+            if not kept or theirs.experiment != ours.experiment:
+                raise OutputExistsError(f"{path} holds other measurements. Choose another file.")
+            ours.write(path)
 
     @classmethod
-    def load(cls, path: storage.PathLike) -> Tomography:
-        """Carry on from a log, or refit it with `result`."""
-        record = storage.read_record(path, LOG, LOG_VERSION)
+    def load(cls, path: storage.PathLike, target: Any = None) -> Tomography:
+        """A copy of a log in memory, to carry on or to refit, perhaps with another `target`."""
+        content = read_log(path)
+        if content.experiment.get("route") != "tomography":
+            raise InputError(f"{path} is not the log of a tomography.")
         try:
-            loaded = cls(**record["settings"])
-            loaded.source = dict(record["source"])
-            if len(record["angles"]) != len(record["counts"]):
-                raise InputError("its angles and counts differ in number")
-            if record["angles"]:
-                loaded._add(loaded._angles(record["angles"]), record["counts"])
-            if record["pending"] is not None:
-                loaded._pending = loaded._angles(record["pending"])
+            own = {key: content.experiment[key] for key in _OWN_KEYS}
+            loaded = cls(shots=content.notes["budget"], **own)
+            loaded._log.content = content
+            rows = [each.setting for each in (*content.measurements.values(), *loaded._pending())]
+            width = 1 + loaded._gates.n_angles
+            if rows and not (np.shape(rows)[1:] == (width,) and np.isfinite(rows).all()):
+                raise InputError(f"each setting needs {width} finite numbers")
+            for each in content.measurements.values():
+                loaded._outcomes.checked(each.counts)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error}") from error
+        loaded._note(loaded._target_note(target))
         return loaded
 
-    def _log(self) -> dict[str, Any]:
-        return {
-            "settings": self.settings,
-            "source": dict(self.source),
-            "angles": self._tallies.angles.tolist(),
-            "counts": self._tallies.counts.astype(np.int64).tolist(),
-            "pending": None if self._pending is None else self._pending.tolist(),
-        }
+    def _target_note(self, target: Any) -> dict[str, Any]:
+        factor = target_factor(getattr(target, "target", target), 2**self.n_qubits)
+        return {} if factor is None else {"target": factor.view(float).tolist()}
 
-    def _angles(self, rows: Any) -> np.ndarray:
-        angles = np.array(rows, float)
-        if angles.shape[1:] != (self._ansatz.n_angles,) or not np.isfinite(angles).all():
-            raise InputError(f"each circuit needs {self._ansatz.n_angles} finite angles")
-        return angles
+    def _note(self, notes: Mapping[str, Any]) -> None:
+        for key, value in notes.items():
+            if self._log.recall(key) != value:
+                self._log.note(key, value)
 
-    def _add(self, angles: np.ndarray, counts: Any) -> None:
-        d = 2**self.n_qubits
-        rows = [_row(one, self.n_qubits) if isinstance(one, Mapping) else one for one in counts]
-        sizes = {2, d} if self._tallies.binary else {d}
-        if len(shapes := {np.shape(row) for row in rows}) > 1 or shapes - {(s,) for s in sizes}:
-            raise InputError(f"Each circuit's counts must be a dict, or a list of {d} tallies.")
-        table = np.array(rows)
-        if table.dtype.kind not in "iuf" or not np.all(
-            (table >= 0) & (table <= checks.MAX_SHOTS) & (table == np.floor(table))
-        ):
-            raise InputError("Counts must be whole numbers of at least 0, not probabilities.")
-        if not table.any():
-            raise InputError("These counts hold no shots.")
-        if self._tallies.binary:
-            table = np.column_stack([table[:, 0], table[:, 1:].sum(axis=1)])
-        self._tallies.add(angles, table)
+    def _asked(self, calibrate: bool) -> list[Order]:
+        if self.done:
+            raise InputError(f"All {self.shots:,} shots are spent. Raise .shots to measure more.")
+        return self._orders(calibrate)
 
-    def _extends(self, earlier: Tomography) -> bool:
-        ours, theirs = self._tallies, earlier._tallies
-        count = len(theirs.angles)
-        if not count and self.settings | {"shots": 0} != earlier.settings | {"shots": 0}:
-            return False
-        pairs = (ours.angles, theirs.angles), (ours.counts, theirs.counts)
-        return all(np.array_equal(new[:count], old) for new, old in pairs)
+    def _next_id(self) -> int:
+        planned = (row[0] for row in self._log.recall("pending") or ())
+        return 1 + max([*self._log.measurements, *planned], default=-1)
+
+    def _pending(self) -> list[Order]:
+        """The orders that were handed out and not answered."""
+        rows = self._log.recall("pending") or ()
+        told = self._log.measurements
+        return [Order(key, np.array(row), shots) for key, row, shots in rows if key not in told]
+
+    def _allowed(self) -> list[Order]:
+        """The pending orders, cut to the budget. One of 0 shots may be paid for already."""
+        left, orders = self.shots - self.shots_used, []
+        for order in self._pending():
+            orders.append(order._replace(shots=min(order.shots, max(left, 0))))
+            left -= order.shots
+        return orders
+
+    def _orders(self, calibrate: bool) -> list[Order]:
+        """The orders to be answered, with a new round for what the pending ones leave."""
+        self._note({"budget": checks.shot_count(self.shots)})
+        pending = self._pending()
+        left = self.shots - self.shots_used - sum(order.shots for order in pending)
+        if left > 0 and (not pending or self.shots > (self._log.recall("planned") or self.shots)):
+            rows = [
+                [key, row.tolist(), n] for key, row, n in pending + self._round(left, calibrate)
+            ]
+            self._note({"pending": rows, "planned": self.shots})
+        return [order for order in self._allowed() if order.shots]
+
+    def _round(self, shots: int, calibrate: bool) -> list[Order]:
+        scheme, first = schemes.WholeState(self._log.content), self._next_id()
+        rng = np.random.default_rng([self.seed, first])
+        count = self._log.recall("circuits") or scheme.most_circuits
+        count = min(count, max(shots // settings.LEAST_SHOTS, min(shots, 16)))
+        share = settings.CALIBRATION_SHARE * (calibrate and count >= 16)
+        angles, _ = scheme.angles(count - round(share * count), shots, rng)
+        known = min(round(len(angles) * share / (1 - share)), count - len(angles))
+        rows = np.vstack(
+            [
+                np.insert(angles, 0, 1, axis=1),
+                settings.calibration(self.n_qubits, known, angles.shape[1], self._outcomes.binary),
+            ]
+        )
+        # Shuffled, so that a drift is not mistaken for a difference between settings.
+        order = rng.permutation(len(rows))
+        each = design.shared(shots, len(rows)).tolist()
+        return [Order(first + int(i), rows[i], n) for i, n in zip(order, each, strict=True)]
 
 
-def _row(counts: Mapping[str, int], n: int) -> list[int]:
-    row = [0] * 2**n
-    for bits, count in counts.items():
-        if not isinstance(bits, str) or len(bits) != n or set(bits) - {"0", "1"}:
-            raise InputError(f"{bits!r} is not a string of {n} bits.")
-        row[int(bits, 2)] = count
-    return row
+def _measured(counts: Any, n_qubits: int, own: int) -> Any:
+    """`counts` less the `own` lowest bits, which a dynamic preparation wrote, if they are there."""
+    if not isinstance(counts, Mapping):
+        return counts
+    if not all(isinstance(key, str) for key in counts):
+        raise InputError("The preparation has bits of its own, so keys must be strings.")
+    if all(len(key) == n_qubits and not key.startswith("0x") for key in counts):
+        return counts
+    merged: dict[str, int] = {}
+    for bits, count in dict(Bitstrings(n_qubits + own).checked(counts)).items():  # type: ignore[arg-type]
+        merged[bits[:n_qubits]] = merged.get(bits[:n_qubits], 0) + count
+    return merged

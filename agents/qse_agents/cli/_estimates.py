@@ -1,0 +1,73 @@
+"""How `qse estimate` and `qse fit` show their result."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qse_agents.cli.console import print_table
+
+if TYPE_CHECKING:
+    from qse_agents.tomography.result import Estimate
+
+MOST_ROWS = 8
+_FIGURES = {
+    "target_fidelity": "Fidelity to the target",
+    "purity": "Purity",
+    "concurrence": "Concurrence",
+}
+
+
+def present(result: Estimate, as_json: bool, out: Path | None) -> None:
+    """Print `result`, and write its files to the folder `out`, which the caller has locked."""
+    if as_json:
+        print(json.dumps(result.record()))
+    else:
+        for name, value in _facts(result).items():
+            print(f"{name + ':':30}{value}")
+        for warning in result.warnings:
+            print(f"Note: {warning}")
+        _eigenvector(result)
+    if out:
+        result.write(out)
+        print(f"Saved {out}", file=sys.stderr)
+    elif not as_json:
+        print("\nAdd --out DIR to save the result with its picture.")
+
+
+def _facts(result: Estimate) -> dict[str, str]:
+    from qse_agents.tomography.result import described
+
+    test, facts = result.model_check, {}
+    level = "doubtful" if test is not None and test.rejected else "95%"
+    for field, name in _FIGURES.items():
+        if (value := getattr(result, field)) is not None:
+            facts[f"{name}, {level}"] = described(value, getattr(result, f"{field}_interval"))
+    if test is not None:
+        facts["Model check"] = (
+            f"{'REJECTED' if test.rejected else 'passed'} (p = {test.p_value:.2g})"
+        )
+    if (errors := result.readout_error) is not None:
+        rates = errors.mean(axis=1)
+        listed = ", ".join(f"{rate:.2%}" for rate in rates) + " from qubit 0 on"
+        summary = f"{rates.mean():.2%} on average; {rates.max():.2%} on qubit {rates.argmax()}"
+        facts["Readout error"] = listed if len(rates) <= MOST_ROWS else summary
+    if result.physical_qubits is not None:
+        facts["Physical qubits"] = ", ".join(map(str, result.physical_qubits))
+    return facts | {"Shots used": f"{result.shots_used:,}"}
+
+
+def _eigenvector(result: Estimate) -> None:
+    if (state := result.state) is None or result.eigenvalues is None:
+        return
+    shown, n = sorted((-abs(state)).argsort()[:MOST_ROWS]), result.n_qubits
+    names = [f"{i:0{n}b}" if len(state) == 2**n else str(i) for i in shown]
+    rows = [
+        (name, f"{state[i]:+z.4f}", f"{abs(state[i]) ** 2:.4f}")
+        for name, i in zip(names, shown, strict=True)
+    ]
+    title = f"\nThe fit's leading eigenvector, of weight {result.eigenvalues[0]:.3f}"
+    title += f" (the {MOST_ROWS} largest of {len(state):,} amplitudes)" * (len(state) > MOST_ROWS)
+    print_table(("basis state", "amplitude", "probability"), rows, title)

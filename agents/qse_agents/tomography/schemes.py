@@ -1,0 +1,91 @@
+"""What a `Tomography` measures, and how it turns the counts into an estimate."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from qse_agents.calibration.log import Content, Measurement
+from qse_agents.tomography import settings
+from qse_agents.tomography.ansatz import Ansatz
+from qse_agents.tomography.inference import Inference
+from qse_agents.tomography.likelihood import Data
+from qse_agents.tomography.operators import Circuits, ProductBases
+from qse_agents.tomography.readout import Readout
+from qse_agents.tomography.result import Estimate
+from qse_gym import checks
+from qse_gym.devices.outcomes import Bitstrings
+from qse_gym.physics import ansaetze
+
+
+class Scheme(Protocol):
+    """One way to measure a state."""
+
+    most_circuits: int  # Of a round by default, calibration included.
+
+    def angles(self, count: int, shots: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """[at most count, P] measuring angles for `shots` in all, and JSON values for each row."""
+
+    def estimate(
+        self,
+        measured: Sequence[Measurement],
+        calibration: Readout | None,
+        log: Content,
+        progress: bool,
+    ) -> Estimate:
+        """From the measurements that ran the preparation."""
+
+
+def divided(log: Content) -> tuple[list[Measurement], Readout | None]:
+    """The measurements of the state, and the calibration if it covers every qubit."""
+    n, everything = log.experiment["n_qubits"], sorted(log.measurements.values())
+    measured = [each for each in everything if each.setting[0]]
+    if not (known := [each for each in everything if not each.setting[0]]):
+        return measured, None
+    prepared = settings.bits_of(np.array([each.setting for each in known]), n)
+    counts = [each.counts for each in known]
+    calibration = Readout.of(prepared, counts, log.experiment["readout"] == "counts")
+    return measured, calibration if calibration.complete else None
+
+
+class WholeState:
+    """Tomography of the density matrix. The log's note "target" holds its rows, if it has one."""
+
+    def __init__(self, log: Content) -> None:
+        n, self._seed = log.experiment["n_qubits"], log.experiment["seed"]
+        self._outcomes = Bitstrings(n, log.experiment["readout"] == "counts")
+        self._gates = ansaetze.hea(n, depth := log.experiment["depth"])
+        rows = log.notes.get("target")
+        self._target = None if rows is None else np.array(rows, float).view(complex)
+        binary, entangling = self._outcomes.binary, depth > 0 and n > 1
+        self.most_circuits = settings.default_circuits(n, binary, entangling)
+        self._grid = None if binary or depth else settings.PauliGrid(n, self._target, self._seed)
+
+    def angles(self, count: int, shots: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        return settings.measuring(self._gates, self._grid, count, rng), None
+
+    def estimate(
+        self,
+        measured: Sequence[Measurement],
+        calibration: Readout | None,
+        log: Content,
+        progress: bool,
+    ) -> Estimate:
+        return Estimate.fitted(self.inference(measured, calibration, progress))
+
+    def inference(
+        self, measured: Sequence[Measurement], calibration: Readout | None, progress: bool = False
+    ) -> Inference:
+        n = self._outcomes.n_bits
+        checks.require_memory(100 * len(measured) * 2**n, f"Fitting {len(measured):,} circuits")
+        angles = np.array([each.setting for each in measured])[:, 1:]
+        counts = np.array([self._outcomes.tallies(each.counts) for each in measured])
+        if self._grid is None:
+            circuits = Circuits(Ansatz(self._gates), self._outcomes.binary)
+            circuits.add(angles)
+            data, coverage = Data(circuits, counts, calibration), None
+        else:
+            bases, counts = ProductBases.merged(settings.axes(angles), counts)
+            data = Data(bases, counts, calibration)
+            coverage = self._grid.coverage(bases.axes) if bases.pauli else None
+        return Inference(data, self._target, coverage, self._seed, progress)

@@ -1,0 +1,131 @@
+"""Which circuits a round of tomography runs. All get the same shots, so a device can batch them.
+
+A setting is [1 to run the preparation first or 0 not to, *angles of `ansaetze.hea`].
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from qse_agents.tomography import contractions, design
+from qse_agents.tomography.ansatz import Ansatz
+from qse_gym.physics.gates import Circuit
+
+TO_Z = np.array([[0, -np.pi / 2, 0], [np.pi / 2, 0, 0], [0, 0, 0]])  # RX, RY, RZ for X, Y and Z
+CALIBRATION_SHARE = 1 / 8  # Near the best split for a fidelity at readout errors of a few percent.
+LEAST_SHOTS = 8  # Of a circuit, so that its counts show their own scatter.
+_TARGET_SHARE = 1 / 4  # At most, of the other circuits: repeats of those best for the fidelity.
+_FEW_QUBITS = 3  # So few Pauli settings see some states unevenly, and random bases fill the gaps.
+_FEW_CIRCUITS, _MANY_CIRCUITS = 128, 600
+_ALL_SETTINGS = 6  # Up to so many qubits, every Pauli setting is run by default.
+_MEASURES = np.vstack([np.ones(3), np.eye(3)])  # [I X Y Z, X Y Z]: which axes measure which letter.
+
+
+def axes(angles: np.ndarray) -> np.ndarray:
+    """[M, n, 3]: the axis that each qubit is measured along, after one layer of rotations."""
+    x, y = angles[:, 0::3], angles[:, 1::3]
+    return np.stack([-np.sin(y), np.sin(x) * np.cos(y), np.cos(x) * np.cos(y)], axis=2)
+
+
+def calibration(n_qubits: int, count: int, n_angles: int, binary: bool) -> np.ndarray:
+    """`count` settings that prepare known bits. Mixed patterns average over any crosstalk."""
+    if binary:
+        patterns = np.eye(n_qubits + 1, n_qubits, -1)
+    else:
+        patterns = np.array([[0, 0], [1, 1], [0, 1], [1, 0]])[:, np.arange(n_qubits) % 2]
+    return of_bits(np.resize(patterns, (count, n_qubits)), n_angles)
+
+
+def of_bits(bits: np.ndarray, n_angles: int) -> np.ndarray:
+    """The settings that prepare `bits[C, n]`. The last layer does it, behind any CX gates."""
+    settings = np.zeros((len(bits), 1 + n_angles))
+    settings[:, -3 * bits.shape[1] :: 3] = np.pi * bits
+    return settings
+
+
+def bits_of(settings: np.ndarray, n_qubits: int) -> np.ndarray:
+    """The inverse of `of_bits`."""
+    return (settings[:, -3 * n_qubits :: 3] > 1).astype(np.int64)
+
+
+class PauliGrid:
+    """The 3^n Pauli settings, numbered with one base-3 digit for each qubit, and which to run.
+
+    Where not all can be run, the first by a random priority are. So a larger round holds a smaller.
+    """
+
+    def __init__(self, n_qubits: int, target: np.ndarray | None, seed: int) -> None:
+        self.n_qubits, self.size, self._target, self._seed = n_qubits, 3**n_qubits, target, seed
+
+    @cached_property
+    def _worth(self) -> tuple[np.ndarray, float]:
+        """Shares of the shots that about minimise the fidelity's variance, and what they save."""
+        shares, variances = np.full(self.size, 1 / self.size), []
+        if self._target is None:
+            return shares, 0.0
+        squares = contractions.pauli_coefficients(self._target.T @ self._target.conj()) ** 2
+        squares[0] = 1e-30
+        for _ in range(8):
+            rates = self._each(_MEASURES, shares)
+            variances.append(np.sum(squares / rates))
+            shares = shares * self._each(_MEASURES.T, squares / rates**2) ** 0.5 + 1e-30
+            shares /= shares.sum()
+        return shares, max(1 - variances[-1] / variances[0], 0)
+
+    def chosen(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[at most count, 3n] angles: distinct settings, and repeats for the target's sake."""
+        worth, saving = self._worth
+        share = _TARGET_SHARE * min(
+            1.5 * saving, 1
+        )  # Uneven shots cost the density matrix a little.
+        distinct = self.size if count >= self.size else count - int(share * count)
+        numbers = np.argsort(-self._priorities)[:distinct]
+        rounds = count if self.n_qubits <= _FEW_QUBITS else distinct / (1 - share)
+        repeats = min(count - distinct, round(share * rounds))
+        totals = np.cumsum(worth[numbers])
+        marks = (np.arange(repeats) + rng.random()) / max(repeats, 1) * totals[-1]
+        numbers = np.append(numbers, numbers[np.searchsorted(totals, marks)])
+        return TO_Z[numbers[:, None] // 3 ** np.arange(self.n_qubits) % 3].reshape(len(numbers), -1)
+
+    def coverage(self, measured: np.ndarray) -> np.ndarray | None:
+        """Each Pauli string's chance to be measured, if the distinct axes `measured` were drawn."""
+        if (count := len(measured)) >= self.size:
+            return None
+        order = np.argsort(-self._priorities)
+        if set(measured.argmax(axis=2) @ 3 ** np.arange(self.n_qubits)) != set(order[:count]):
+            return None
+        included = np.minimum(self._odds / self._priorities[order[count]], 1)
+        return -np.expm1(self._each(_MEASURES, np.log(1 - included + 1e-30)))
+
+    @property
+    def _odds(self) -> np.ndarray:
+        return self._worth[0] + 1 / self.size  # The density matrix needs all kinds of settings.
+
+    @cached_property
+    def _priorities(self) -> np.ndarray:
+        return self._odds / (1 - np.random.default_rng([self._seed, 3]).random(self.size))
+
+    def _each(self, matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """`matrix` applied to each qubit's digit of the index."""
+        for _ in range(self.n_qubits):
+            values = values.reshape(matrix.shape[1], -1).T @ matrix.T
+        return values.ravel()
+
+
+def default_circuits(n_qubits: int, binary: bool, entangling: bool) -> int:
+    """The most circuits of a round, calibration included."""
+    if binary or entangling:
+        return design.random_probes(2 ** (n_qubits + 1) - 2, binary)
+    if n_qubits > _ALL_SETTINGS:
+        return _MANY_CIRCUITS
+    return max(_FEW_CIRCUITS, int(3**n_qubits / (1 - _TARGET_SHARE) / (1 - CALIBRATION_SHARE)) + 2)
+
+
+def measuring(
+    gates: Circuit, grid: PauliGrid | None, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """[at most count, P] angles: from the `grid`, or random if there is none."""
+    angles = np.zeros((0, gates.n_angles)) if grid is None else grid.chosen(count, rng)
+    if (grid is None or grid.n_qubits <= _FEW_QUBITS) and count > len(angles):
+        return np.vstack([angles, Ansatz(gates).random(count - len(angles), rng)])
+    return angles

@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pytest
+from qiskit.quantum_info import DensityMatrix, random_statevector
+
+from qse_agents import fit_counts
+from qse_agents.cli import main
+from qse_agents.tomography.count_files import read_counts
+
+TARGET = random_statevector(4, 0)
+COUNTS = {"XZ": {"00": 7, "01": 1200, "11": 3}, "ZY": {"00": 5, "10": 2}}
+PHOTONS = {"HH": 3474, "HV": 32, "RD": 1513, "DV": 1344}
+
+
+def qse(*arguments):
+    with pytest.raises(SystemExit) as stop:
+        main(["fit", *map(str, arguments)])
+    return stop.value.code
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("setting,outcome,count\nXZ,00,7\nXZ,01,1200\nXZ,11,3\nZY,00,5\nZY,10,2\n", COUNTS),
+        ("Run 4\n\nBasis;Bits;N\nxz;0;7\nxz;1;1200\n;;\nxz;11;3\nzy;0;5\nzy;10;2\n", COUNTS),
+        ("XZ,0,7\nXZ,1,1000\nXZ,1,200\nXZ,11,3\nZY,0,5\nZY,10,2\n", COUNTS),
+        ("basis,00,01,10,11\nXZ,7,1200,,3\nZY,5,0,2,0\n", COUNTS),
+        (
+            "q1\tq0\tN00\tN01\tN10\tN11\ttotal\nX\tZ\t7\t1200\t0\t3\t1210\nZ\tY\t5\t0\t2\t0\t7\n",
+            COUNTS,
+        ),
+        (f'basis,counts\nXZ,"{COUNTS["XZ"]}"\nZY,"{COUNTS["ZY"]}"\n', COUNTS),
+        (json.dumps(COUNTS), COUNTS),
+        (json.dumps({"device": "mine", "Counts": COUNTS}), COUNTS),
+        (json.dumps([{"basis": key, "counts": value} for key, value in COUNTS.items()]), COUNTS),
+        ("HH,3474\nHV,32\nRD,1513\nDV,1344\n", PHOTONS),
+        ("HH,HV,RD,DV\n3474,32,1513,1344\n", PHOTONS),
+        (
+            "A,B,time,singles A,coincidences\nH,H,5,9000,3474\nH,V,5,9001,32\nR,D,5,9002,1513\n"
+            "D,V,5,9003,1344\n",
+            PHOTONS,
+        ),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, content, expected):
+    (path := tmp_path / "counts.txt").write_text(content)
+    counts = read_counts(path)["counts"]
+    if expected is COUNTS:
+        counts = {key: {b: n for b, n in row.items() if n} for key, row in counts.items()}
+    assert counts == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n1,2\n3,4\n", "no column holds settings"),
+        ("basis,outcome,count\nXZ,00,7\nXZ,01,lots\nZZ,01,4\n", "XZ, 01 is missing"),
+        ("projector,counts\nHH,7\nHQ,9\nVV,9\nDD,1\n", "'HQ' is not one of"),
+        ("projector,counts\nHH,7\nHV,9\nHH,9\n", "HH repeats"),
+        ("projector,seconds,counts\nHH,1,7\nHV,2,9\nVV,1,9\n", "equal times"),
+        ('{"XZ": {"00": 1}, "XZ": {"00": 2}}', "'XZ' repeats"),
+        ('{"XZ": {"00": 1', "not JSON"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_its_cause(tmp_path, capsys, content, cause):
+    (path := tmp_path / "counts.txt").write_text(content)
+    assert qse(path) == 2
+    assert cause in capsys.readouterr().err
+
+
+def test_the_command_gives_what_the_function_gives(pauli_lab, tmp_path, capsys):
+    rng, lab = np.random.default_rng(0), pauli_lab(TARGET, [(0.02, 0.1), (0.01, 0.03)])
+    counts, known = lab.counts(2000, rng), lab.calibration(2000, rng)
+    rows = [f"{s},{bits},{n}" for s, row in (counts | known).items() for bits, n in row.items()]
+    (file := tmp_path / "counts.csv").write_text("\n".join(["setting,outcome,count", *rows]))
+    (target := tmp_path / "target.json").write_text(json.dumps(list(map(str, TARGET.data))))
+    out = tmp_path / "out"
+    assert qse(file, "--target", target, "--json", "--out", out) == 0
+    record, result = (
+        json.loads(capsys.readouterr().out),
+        fit_counts(counts, TARGET, calibration=known),
+    )
+    assert record["target_fidelity_interval"] == pytest.approx(result.target_fidelity_interval)
+    np.testing.assert_allclose(
+        np.load(out / "density_matrix.npy"), result.density_matrix, atol=1e-6
+    )
+    np.testing.assert_allclose(
+        record["density_matrix"] @ np.array([1, 1j]), result.density_matrix, atol=1e-6
+    )
+    np.save(matrix := tmp_path / "target.npy", DensityMatrix(TARGET).data)
+    assert qse(file, "--target", matrix) == 0
+    assert f"{result.target_fidelity_interval[0]:.3f} to" in capsys.readouterr().out
+    assert qse(file, "--out", out) == 2
+
+
+def test_the_picture_shows_the_matrices_and_residuals(pauli_lab):
+    result = fit_counts(pauli_lab(TARGET).counts(500, np.random.default_rng(0)), TARGET)
+    axes = {each.get_title(): each for each in result.figure().get_axes()}
+    ideal = DensityMatrix(TARGET).data
+    np.testing.assert_allclose(
+        axes["Re ρ: estimate"].images[0].get_array(), result.density_matrix.real
+    )
+    np.testing.assert_allclose(axes["Im ρ: target"].images[0].get_array(), ideal.imag, atol=1e-12)
+    (residuals,) = (each.lines[0].get_ydata() for title, each in axes.items() if "p =" in title)
+    assert 0.5 < np.std(residuals) < 1.3

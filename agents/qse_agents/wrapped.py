@@ -47,8 +47,9 @@ class WrappedEnv:
 
         Meanwhile there is no step cap, and normalisers keep their statistics.
         """
-        cores, episodes = [face.core for face in self.faces], []
-        changes = [(core, "scorer", None) for core in cores]
+        cores = [face.core for face in self.faces]
+        episodes: list[Episode] = []
+        changes: list[tuple[Any, str, Any]] = [(core, "scorer", None) for core in cores]
         changes += [(core, cap, 2**62) for core in cores for cap in ("max_steps", "patience")]
         for layer in self.layers:
             changes += [(layer, name, False) for name in _LEARNING if name in dir(layer)]

@@ -29,6 +29,7 @@ class Schedule:
 
     @classmethod
     def checked(cls, evaluations: int, trials_name: str, trials: int, runs: int) -> "Schedule":
+        """From a user's keywords, where `trials` is called `trials_name`."""
         schedule = cls(
             checks.whole("evaluations", evaluations, 1, 10**7),
             checks.whole(trials_name, trials, 1, MAX_TRIALS),
@@ -39,6 +40,7 @@ class Schedule:
 
     @property
     def shots(self) -> int:
+        """The budget of an episode."""
         return self.evaluations * self.trials
 
     def tally(

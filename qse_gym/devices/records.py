@@ -57,6 +57,7 @@ class Runs:
         read_runs(self.counts, self.ends, self.progress, probe, outcomes, law.cap, law.failures)
 
     def readings(self, bitstrings: bool) -> Readings:
+        """The runs so far; with `bitstrings`, also the outcome that ended each."""
         shots, score, complete = summary(self.progress, self.shape[1], self.shape[2])
         extra = {"outcomes": self.ends.reshape(self.shape)} if bitstrings else None
         return Readings(self.counts.reshape(self.shape), shots, score, complete, extra)
@@ -68,6 +69,7 @@ def affordable(wanted: np.ndarray, shots_left: int) -> np.ndarray:
 
 
 def blank_tallies(probes: int, outcomes: int) -> np.ndarray:
+    """[probes, outcomes] zeros, if memory allows."""
     require_memory(8 * probes * outcomes, "Tallying every outcome of this many probes")
     return np.zeros((probes, outcomes), np.int64)
 

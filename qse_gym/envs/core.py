@@ -142,7 +142,7 @@ class Episodes:
         *ends, any_done, due = _ends(
             rows, self.steps, used, *caps, readings.shots, readings.complete
         )
-        step = Transition(readings, reward, *ends, any_done)
+        step = Transition._make([readings, reward, *ends, any_done])
         if self.recorder and rows[0] == 0:
             self.recorder(readings.counts[0])
         return self._without_lost(rows, step) if due else step

@@ -32,4 +32,4 @@ class Scores(np.ndarray):
 
 def score(value: np.ndarray) -> Score | Scores:
     """One row of a true score, for a single environment's `info`."""
-    return value.copy().view(Scores) if value.ndim else Score(value)
+    return value.copy().view(Scores) if value.ndim else Score(value.item())

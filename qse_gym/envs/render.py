@@ -17,6 +17,8 @@ _MOST_BARS = 40
 
 
 class Viewer:
+    """Follows the first row of `core`, and draws it."""
+
     def __init__(self, mode: str, core: Episodes) -> None:
         self.mode = one_of("render_mode", mode, RENDER_METADATA["render_modes"])
         self.core, core.recorder = core, self.record
@@ -38,6 +40,7 @@ class Viewer:
             self.frame()
 
     def frame(self) -> np.ndarray | None:
+        """The picture as an RGB array, or in a window."""
         if not self.history:
             raise InputError("There is nothing to render before reset().")
         if self.mode == "human":
@@ -81,7 +84,8 @@ class Viewer:
         low, high = 10 ** np.floor(np.log10([shown.min() / 1.2, shown.max() * 12]))
         if limit := task.limit(budget):
             grid = np.geomspace(1, budget, 20)
-            axes.loglog(grid, [task.limit(n) for n in grid], "k--", label="physical limit")
+            limits = np.array([task.limit(n) for n in grid], float)  # NaN where none holds.
+            axes.loglog(grid, limits, "k--", label="physical limit")
             low = min(low, limit / 2)
         title = f"{task.metric.replace('_', ' ').capitalize()} {errors[-1]:.2g}"
         axes.set(title=f"{title} after {int(shots[-1]):,} shots", xlabel="shots")
@@ -90,6 +94,7 @@ class Viewer:
         axes.legend(loc="lower left")
 
     def close(self) -> None:
+        """Close the window, if there is one."""
         if self.mode == "human" and self._figure:
             from matplotlib import pyplot
 

@@ -13,8 +13,7 @@ from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import Control
 from qse_gym.envs.experiment import Experiment
 from qse_gym.errors import InputError
-from qse_gym.sampling.counts import poisson
-from qse_gym.sampling.tallies import gamma
+from qse_gym.sampling.streams import uniform
 
 REFEREE_RUNS = 2**16  # Their mean count is known to 0.4%, which is less than a step's progress.
 EARLY_WEIGHT = 1.0  # The log of what a gain is worth while no shots are spent.
@@ -55,53 +54,48 @@ class RefereeReward(Reward):
     def __init__(self, experiment: Experiment, control: Control) -> None:
         self.experiment, self.control = experiment, control
         task, onset = experiment.task, ONSET * control.brief.n_angles**2
-        self._scale = task.resolution, task.worst
-        self._clock = EARLY_WEIGHT * control.shots_vary, float(onset), task.brief.shots
-        self._first, self._paid = np.zeros((2, len(control.estimate)))
+        budget = task.brief.shots
+        fading = EARLY_WEIGHT * control.shots_vary / math.log(1 + budget / onset)
+        self._constants = np.array([task.resolution, task.worst, fading, onset, budget])
+        self._books = np.zeros((len(control.estimate), 2))  # The first level, and the pay so far.
 
     def reset(self, rows: np.ndarray) -> None:
-        self._first[rows], self._paid[rows] = self._levels(rows), 0
+        self._books[rows] = np.nan, 0
+        self._settle(rows)
 
     def __call__(self, rows: np.ndarray, readings: Readings, changes: np.ndarray) -> np.ndarray:
-        used = self.experiment.meter.used
-        return _pay(rows, self._levels(rows), self._first, self._paid, used, *self._clock)
+        return self._settle(rows)
 
-    def _levels(self, rows: np.ndarray) -> np.ndarray:
-        errors = self.experiment.task.forecast(rows, self.control.estimate.take(rows, 0))
-        return _counted(rows, errors, *self._scale, self.experiment.referee_streams)
-
-
-@compiled(error_model="numpy")
-def _counted(
-    rows: np.ndarray, errors: np.ndarray, resolution: float, worst: float, streams: np.ndarray
-) -> np.ndarray:
-    """log(1 + mean count) of the referee's runs. Their sum is a Poisson count of gamma mean."""
-    levels = np.empty(len(rows))
-    for i, row in enumerate(rows):
-        odds = max(worst - errors[i], 0.0) / (max(errors[i], 0.0) + resolution)
-        total = odds * gamma(float(REFEREE_RUNS), streams, row)
-        if total < 1e9:  # Beyond, the Poisson draw would not show.
-            total = poisson(total, streams, row)
-        levels[i] = math.log(1 + total / REFEREE_RUNS)
-    return levels
+    def _settle(self, rows: np.ndarray) -> np.ndarray:
+        experiment, estimates = self.experiment, self.control.estimate
+        errors = experiment.task.forecast(
+            rows, estimates if len(rows) == len(estimates) else estimates[rows]
+        )
+        used, streams = experiment.meter.used, experiment.referee_streams
+        return _pay(rows, errors, used, self._books, self._constants, streams)
 
 
 @compiled(error_model="numpy")
 def _pay(
     rows: np.ndarray,
-    levels: np.ndarray,
-    first: np.ndarray,
-    paid: np.ndarray,
+    errors: np.ndarray,
     used: np.ndarray,
-    early: float,
-    onset: float,
-    budget: int,
+    books: np.ndarray,
+    constants: np.ndarray,
+    streams: np.ndarray,
 ) -> np.ndarray:
-    rewards, rate = np.empty(len(rows)), early / math.log(1 + budget / onset)
+    resolution, worst, fading, onset, budget = constants
+    rewards = np.empty(len(rows))
     for i, row in enumerate(rows):
-        weight = ((budget + onset) / (min(used[row], budget) + onset)) ** rate
-        rewards[i] = weight * (levels[i] - first[row]) - paid[row]
-        paid[row] += rewards[i]
+        # A run's count has the mean c and the variance c·(1 + c). The mean of so many is normal.
+        mean = max(worst - errors[i], 0.0) / (max(errors[i], 0.0) + resolution)
+        scatter = math.sqrt(-2 * math.log(uniform(streams, row)) * mean * (1 + mean) / REFEREE_RUNS)
+        level = math.log(1 + mean + scatter * math.cos(2 * math.pi * uniform(streams, row)))
+        if math.isnan(books[row, 0]):
+            books[row, 0] = level
+        weight = ((budget + onset) / (min(used[row], budget) + onset)) ** fading if fading else 1.0
+        rewards[i] = weight * (level - books[row, 0]) - books[row, 1]
+        books[row, 1] += rewards[i]
     return rewards
 
 

@@ -98,15 +98,26 @@ def mean_fidelities(angles_deg: ArrayLike, device: ArrayLike = IDEAL) -> NDArray
     optics = np.array(device, dtype=np.float64)
     optics[..., EFFICIENCY], optics[..., DARK] = 1, 0
     h = harmonics(angles_deg, optics)
-    top = h[..., :1] + h[..., 1:3]  # [..., 3, 2]: clone 1 parallel, clone 2 parallel
-    bottom = h.sum(-1, keepdims=True)
-    mean, swing = np.maximum(bottom[..., 0, :], 1e-20), bottom[..., 1:, :]
-    # Over η, (a + b·u)/(c + d·u) with u = (cos η, sin η) has mean (a − b·d/(c + r))/r,
-    # where r² = c² − d². The floor keeps a removable singularity at r = 0 from mattering.
-    root = np.sqrt(np.maximum(mean**2 - (swing**2).sum(-2), 1e-15 * mean**2))
-    ratio = top[..., 0, :] / (mean + root)
-    excess = (top[..., 0, :] * mean - (top[..., 1:, :] * swing).sum(-2)) / ((mean + root) * root)
-    return np.where(mean > 1e-20, np.clip(ratio + excess, 0, 1), 0.5)
+    return averaged_fidelities(h.reshape(-1, 3, 4)).reshape(*h.shape[:-2], 2)
+
+
+@compiled(error_model="numpy")
+def averaged_fidelities(waves: np.ndarray) -> np.ndarray:
+    """[A, 2] fidelities from `harmonics` [A, 3, 4].
+
+    Over η, (a + b·u)/(c + d·u) with u = (cos η, sin η) has mean (a − b·d/(c + r))/r.
+    Here r² = c² − d². Its floor keeps a removable singularity at r = 0 from mattering.
+    """
+    fidelities = np.full((len(waves), 2), 0.5)
+    for i, h in enumerate(waves):
+        c, d_cos, d_sin = h[0].sum(), h[1].sum(), h[2].sum()
+        r = math.sqrt(max(c**2 - (d_cos**2 + d_sin**2), 1e-15 * c**2))
+        for clone in range(2 if c > 1e-20 else 0):
+            own = 1 + clone  # The outcome in which this clone alone is parallel.
+            a = h[0, 0] + h[0, own]
+            product = (h[1, 0] + h[1, own]) * d_cos + (h[2, 0] + h[2, own]) * d_sin
+            fidelities[i, clone] = min(max((a + (a * c - product) / r) / (c + r), 0.0), 1.0)
+    return fidelities
 
 
 def _flat(x: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

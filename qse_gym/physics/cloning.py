@@ -15,6 +15,7 @@ _MAX_ASYMMETRY = 0.9
 
 
 def checked_asymmetry(value: object) -> float:
+    """`value`, if a cloner can have that asymmetry."""
     return real("asymmetry", value, -_MAX_ASYMMETRY, _MAX_ASYMMETRY)
 
 
@@ -35,6 +36,7 @@ def cost(fidelities: ArrayLike, asymmetry: float = 0.0) -> NDArray[np.float64]:
 
 @register_jitable
 def pair_cost(f1: Any, f2: Any, asymmetry: float) -> Any:
+    """`cost` of the two clones' fidelities, for compiled code too."""
     e1, e2 = (1 + asymmetry) * (1 - f1), (1 - asymmetry) * (1 - f2)
     return e1**2 + e2**2 + (e1 - e2) ** 2
 

@@ -36,6 +36,7 @@ class CountLaw:
 
     @classmethod
     def named(cls, name: str, cap: int | None = None, failures: int | None = None) -> "CountLaw":
+        """From the keywords `count_law`, `count_cap` and `count_failures`."""
         name = choose("count_law", str(name).replace("_", "-"), LAWS)
         if cap is not None and name != "truncated":
             raise InputError("count_cap applies only to count_law='truncated'.")

@@ -24,6 +24,7 @@ def gamma(shape: float, streams: np.ndarray, row: int) -> float:
 
 @compiled()
 def beta(a: float, b: float, streams: np.ndarray, row: int) -> float:
+    """A beta variate with both shapes at least 1."""
     first = gamma(a, streams, row)
     return first / (first + gamma(b, streams, row))
 

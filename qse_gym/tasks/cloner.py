@@ -139,6 +139,19 @@ class ClonerTask(PlateTask):
         )
         super().__init__(size, faults)
         self.goal = cloning.ideal_fidelities(asymmetry)
+        self._optics = self.targets.copy()  # The devices, with perfect detectors.
+
+    def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
+        super().reset(rows, streams)
+        self._optics[rows] = self.targets[rows]
+        self._optics[rows, cloner.EFFICIENCY], self._optics[rows, cloner.DARK] = 1, 0
+
+    def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        waves = probe_harmonics(angles.reshape(len(rows), 1, -1), self._optics, rows).reshape(
+            -1, 3, 4
+        )
+        first, second = (self.goal - cloner.averaged_fidelities(waves)).T
+        return np.maximum(first, second)  # The reward takes a negative gap for 0.
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter

@@ -119,8 +119,7 @@ class InterferometerTask(Task):
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         outputs = self._outputs(rows, angles[:, None])[:, 0, 0]
-        overlaps = [_overlap(output, self._root) for output in outputs]
-        return np.maximum(1 - np.array(overlaps), 0)
+        return np.maximum(1 - (np.sqrt(outputs) * self._root).sum(axis=1) ** 2, 0)
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         output, goal = self._outputs(np.array([row]), angles[None, None]).ravel(), self.model.target

@@ -60,6 +60,6 @@ def _each_corrupted(rotated: np.ndarray, owners: np.ndarray, rates: np.ndarray) 
     weights = np.empty(rotated.shape)
     for i, row in enumerate(owners):
         own = outcome_weights(rotated[i : i + 1], rates[row, 0], rates[row, 1], rates[row, 1])
-        for j in range(weights.shape[1]):
+        for j in range(own.size):
             weights[i, j] = own[0, j]
     return weights

@@ -16,7 +16,7 @@ from qiskit.quantum_info import random_statevector
 
 from benchmarks.timing import Row, seconds
 from qse_gym import Referee
-from qse_gym.catalog import ENVIRONMENTS
+from qse_gym.catalog import ENVIRONMENTS, SUITE
 from qse_gym.envs.controls import CONTROLS
 from qse_gym.sb3 import make_vec_env
 
@@ -106,6 +106,8 @@ def run(quick: bool) -> Iterator[Row]:
     peers = {"CartPole": single("CartPole-v1")}
     yield Row(f"A step of {DEFAULT}, gym.make", single(DEFAULT), peers, 0.25)
     yield Row(f"A step of {DEFAULT}, batch of 1,024", batch(DEFAULT, 1024), peers, 6)
+    for env_id in SUITE:
+        yield Row(f"A step of {env_id}, batch of 1,024", batch(env_id, 1024), peers, 5)
     first = {"CartPole": start_up("", "CartPole-v1")}
     yield Row("Import and a first step (aim: under 1.5 s)", start_up(", qse_gym", DEFAULT), first)
     if not quick:

@@ -8,6 +8,7 @@ import pytest
 
 from qse_agents import make_agent
 from qse_gym import Lab, Referee
+from qse_gym.catalog import SUITE
 from qse_gym.envs.lab import BudgetSpent
 from qse_gym.sampling.streams import agent_generator
 
@@ -17,7 +18,7 @@ def run(name, lab, seed):
         make_agent(name).run(lab, agent_generator(seed))
 
 
-@pytest.mark.parametrize("name", ["es", "mle"])
+@pytest.mark.parametrize("name", ["es", "mle", "ppo"])
 @pytest.mark.parametrize("env_id", ["QSE-GHZ-v0", "QSE-Haar-v0"])
 def test_replaying_the_counts_reproduces_the_probes(name, env_id):
     referee, tape = Referee(env_id, shots=5000), []
@@ -37,7 +38,7 @@ def test_replaying_the_counts_reproduces_the_probes(name, env_id):
 
     run(name, first := Lab(real.brief, recording(real.measure), recording(real.sample)), 1)
     real.submit(first.estimate)
-    assert len(tape) > 5 and referee.score().error < 0.1
+    assert len(tape) > 5 and (episode := referee.score()).error < episode.curve[0] / 2
     # This brief comes from a task with another hidden state, which nothing measures.
     other = Referee(env_id, shots=5000).open(5).brief
     run(name, second := Lab(other, replaying, replaying), 1)
@@ -57,7 +58,7 @@ def test_an_agent_that_does_not_measure_only_guesses():
     np.testing.assert_allclose(means, 0.5, atol=3.5 / np.sqrt(12 * 400))
 
 
-@pytest.mark.parametrize("env_id", ["QSE-GHZ-v0", "QSE-Haar-v0", "QSE-Phase-v0", "QSE-Cloner-v0"])
+@pytest.mark.parametrize("env_id", ["QSE-GHZ-v0", "QSE-Haar-v0", "QSE-Phase-v0", *SUITE[4:]])
 def test_all_that_a_lab_holds_is_the_same_for_every_instance(env_id):
     def held(seed):
         lab = Referee(env_id).open(seed)

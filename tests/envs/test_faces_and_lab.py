@@ -33,7 +33,7 @@ def test_the_step_cap_truncates_and_the_budget_terminates():
     assert costs[:-1].tolist() == [info["counts"].sum() + 8 for info in infos[:-1]]
 
 
-def test_the_default_return_ranks_estimates_as_their_errors_do():
+def test_under_angles_the_return_ranks_probes_as_their_errors_do():
     returns = []
     for miss in (0.3, 0.1, 0.03, 0.01, 0.0):
         env = gym.make(ID, control="angles", spread=0, shots=30_000)

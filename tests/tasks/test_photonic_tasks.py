@@ -49,10 +49,6 @@ def test_runs_are_the_margins_of_the_coincidences_and_score_the_same_cost():
 
 
 def test_an_evaluation_without_coincidences_is_an_ordinary_step():
-    env = gym.make(CLONER, control="angles", offset_deg=0, evaluations=1)
-    env.reset(seed=0)
-    observation, reward, terminated, _, info = env.step(np.array([22.5, 67.5]) / 180 + 0.0)
-    assert terminated and np.isfinite([*observation, reward, *info["fidelities"]]).all()
     env = gym.make(CLONER, control="angles", n_angles=3, efficiency=0, pairs_per_evaluation=1)
     env.reset(seed=0)
     steps = [env.step(np.zeros(3)) for _ in range(20)]

@@ -48,6 +48,7 @@ def compare(
     plot: Path | None,
     as_json: bool,
 ) -> None:
+    """Evaluate each of `agents`, then print and plot the results."""
     from qse_agents.study.report import comparison
     from qse_agents.trials import evaluate, prepare
     from qse_agents.zoo import make_agent

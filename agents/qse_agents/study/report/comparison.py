@@ -1,5 +1,6 @@
 """Evaluations of several agents on one task, as a table, a record and a plot."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from qse_agents.storage import atomic, stamped
 from qse_agents.study.statistics import bootstrap_interval
 from qse_agents.trials import Evaluation
 from qse_gym.checks import one_of
-from qse_gym.errors import OutputExistsError
+from qse_gym.errors import InputError, OutputExistsError
 
 
 def table(results: Mapping[str, Evaluation]) -> tuple[list[str], list[list[str]], str]:
@@ -31,6 +32,7 @@ def table(results: Mapping[str, Evaluation]) -> tuple[list[str], list[list[str]]
 
 
 def record(name: str, seed: int, options: Mapping[str, Any], result: Evaluation) -> dict[str, Any]:
+    """One evaluation as JSON values."""
     episodes = [
         {"seed": e.seed, "shots_used": e.shots_used, "queries": e.queries, **e.report}
         | {"angles": e.angles}
@@ -54,10 +56,15 @@ def record(name: str, seed: int, options: Mapping[str, Any], result: Evaluation)
 
 
 def require_new_picture(path: Path) -> None:
+    """Refuse a picture that cannot be saved at `path`. Call it before the work."""
     one_of("picture type", path.suffix.lower(), [".png", ".pdf", ".svg"])
     if path.exists():
         raise OutputExistsError(f"{path} already exists. Choose another name, or remove it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def save_plot(results: Mapping[str, Evaluation], path: Path) -> None:

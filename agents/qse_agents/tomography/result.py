@@ -250,7 +250,7 @@ def _warnings(inference: Inference, vague: bool) -> tuple[str, ...]:
     elif not inference.complete:
         found.append(
             f"The settings fix only {inversion.determined - 1:,} of the {d * d - 1:,} parameters "
-            "of ρ. The density matrix is the simplest that fits; the intervals allow for the others."
+            "of ρ. The density matrix is one that fits; the intervals allow for the others."
         )
     if vague and not found:
         found.append("There are too few shots to say much.")

@@ -8,12 +8,16 @@ import numpy as np
 
 from qse_gym import checks
 from qse_gym.backends import mps
+from qse_gym.backends.mps_circuit import circuit_state
+from qse_gym.circuits.preparation import Preparation
 from qse_gym.circuits.targets import read_preparation, read_target
+from qse_gym.devices.state_model import is_local
 from qse_gym.errors import InputError
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
 
 SPREAD = 0.4  # Radians. It leaves p near exp(-0.12·n), which is 0.06 on 24 qubits.
+_AMPLITUDES_A_GATE = 16  # On fewer, a matrix product state takes longer to build than it saves.
 
 
 def _rotated(n: int) -> dict[str, Any]:
@@ -23,6 +27,8 @@ def _rotated(n: int) -> dict[str, Any]:
 
 
 class GHZTask(StateTask):
+    """A GHZ state, (|0...0> + |1...1>)/√2, with each qubit turned at random."""
+
     def __init__(self, size: int, *, n_qubits: int = 3, **common: Any) -> None:
         n = mps.qubit_count(n_qubits)
         nominal = mps.symmetric_state(states.ghz_amplitudes(n))
@@ -30,6 +36,8 @@ class GHZTask(StateTask):
 
 
 class DickeTask(StateTask):
+    """The equal superposition of all strings with `excitations` ones, each qubit turned."""
+
     def __init__(
         self, size: int, *, n_qubits: int = 4, excitations: int | None = None, **common: Any
     ) -> None:
@@ -41,6 +49,8 @@ class DickeTask(StateTask):
 
 
 class SqueezedTask(StateTask):
+    """A spin-squeezed state, twisted by χt = `strength`, with each qubit turned at random."""
+
     def __init__(
         self,
         size: int,
@@ -66,6 +76,8 @@ class SqueezedTask(StateTask):
 
 
 class HaarTask(StateTask):
+    """A state drawn uniformly from all pure states."""
+
     def __init__(self, size: int, *, n_qubits: int = 2, **common: Any) -> None:
         if common.get("spread") is not None:
             raise InputError("spread does not apply to Haar-random states.")
@@ -73,6 +85,8 @@ class HaarTask(StateTask):
 
 
 class CustomTask(StateTask):
+    """The user's own `target`, with each qubit turned if there is a `spread`."""
+
     def __init__(
         self,
         size: int,
@@ -94,18 +108,37 @@ class CustomTask(StateTask):
             super().__init__(size, checks.qubit_count(n_qubits), **common)
             return
         written = read_preparation(target, qubits, ideal)
-        state, circuit = read_target(written)
-        n = len(state).bit_length() - 1
-        if n_qubits not in (None, n):
+        if n_qubits not in (None, n := written.n_qubits):
             raise InputError(f"n_qubits is {n_qubits}, but the target has {n} qubits.")
-        if (
-            circuit is None
-            and isinstance(common.get("ansatz"), str)
-            and common["ansatz"] == "local"
-        ):
+        if n > checks.MAX_QUBITS:
+            common = _rotated(n) | common
+        local = is_local(common.get("ansatz"))
+        swept = _matrix_product(written) if local or n > checks.MAX_QUBITS else None
+        state, circuit = read_target(written) if swept is None else (swept, written.unitary)
+        if circuit is None and local:
             from qiskit import QuantumCircuit
 
             circuit = QuantumCircuit(n)
             circuit.prepare_state(state)
         sent = None if isinstance(written.given, np.ndarray) else written
         super().__init__(size, n, circuit, state, sent, **common)
+
+
+def _matrix_product(written: Preparation) -> mps.MatrixProductState | None:
+    """The state of a user's circuit in that form, where it is needed or may be faster."""
+    n, circuit = written.n_qubits, None
+    if not isinstance(written.given, np.ndarray) and len(written.wires) == n and not written.ideal:
+        circuit = written.unitary
+    if n > checks.MAX_QUBITS:
+        if circuit is None:
+            raise InputError(
+                f"Above {checks.MAX_QUBITS} qubits, the target must be a unitary circuit on its "
+                "measured qubits alone, with no ideal=."
+            )
+        return circuit_state(circuit)
+    if circuit is None or _AMPLITUDES_A_GATE * circuit.size() > 2**n:
+        return None
+    try:  # A sweep costs the cube of the bond dimension.
+        return circuit_state(circuit, min(int(2 ** (n / 3)), mps.MAX_BOND))
+    except mps.TooEntangled:
+        return None

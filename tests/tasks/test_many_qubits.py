@@ -6,12 +6,24 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
+from qiskit import QuantumCircuit, qasm2
+from qiskit.circuit.library import quantum_volume
 from qiskit_aer.noise import NoiseModel
 
 from qse_gym import Referee
 from qse_gym.devices import state_model
 from qse_gym.errors import InputError
 from qse_gym.physics.phase import Probe, probe_amplitudes
+
+
+def trotter(n, steps=2):
+    circuit = QuantumCircuit(n)
+    for _ in range(steps):
+        for qubit in range(n):
+            circuit.rx(0.6 + qubit / n, qubit)
+        for qubit in range(n - 1):
+            circuit.rzz(0.7, qubit, qubit + 1)
+    return circuit
 
 
 def episode(env_id, keywords):
@@ -33,6 +45,7 @@ def episode(env_id, keywords):
         ("QSE-Squeezed-v0", {"n_qubits": 11, "twisting": "two-axis"}),
         ("QSE-GHZ-v0", {"n_qubits": 8, "noise": {"depolarising": 0.1, "correlation": 0.3}}),
         ("QSE-GHZ-v0", {"n_qubits": 12, "noise": {"readout": (0.01, 0.05), "drift": 1e-3}}),
+        ("QSE-Custom-v0", {"target": trotter(13), "ansatz": "local"}),
         ("QSE-Noisy-v0", {"n_qubits": 12}),
         ("QSE-Track-v0", {"n_qubits": 8, "shots": 1000}),
     ],
@@ -117,6 +130,21 @@ def test_probes_in_one_call_are_as_in_several_under_drift():
 def test_what_needs_a_state_vector_is_refused(env_id, keywords, message):
     with pytest.raises(InputError, match=message):
         gym.make(env_id, **{"n_qubits": 30} | keywords)
+
+
+def test_a_users_circuit_takes_the_engine_that_its_entanglement_allows(tmp_path):
+    measured = trotter(128)
+    measured.measure_all()
+    qasm2.dump(measured, tmp_path / "trotter.qasm")
+    env = gym.make("QSE-Custom-v0", target=tmp_path / "trotter.qasm").unwrapped
+    env.reset(seed=0)
+    assert env.brief.model.simulator.state.bond == 4 and 0.1 < env.errors()[0] < 0.4
+    tangled = gym.make("QSE-Custom-v0", target=quantum_volume(12, 8, seed=0), ansatz="local")
+    assert tangled.unwrapped.core.task.states.shape == (1, 2**12)
+    with pytest.raises(InputError, match="past the limit of 128"):
+        gym.make("QSE-Custom-v0", target=quantum_volume(40, 40, seed=0))
+    with pytest.raises(InputError, match="measured qubits alone"):
+        gym.make("QSE-Custom-v0", target=measured, qubits=range(30))
 
 
 def test_no_state_vector_is_made_of_many_qubits():

@@ -19,7 +19,7 @@ def over_limit(env_id, agent, episodes=3, **keywords):
     [
         ("QSE-GHZ-v0", "mle", {"n_qubits": 50, "shots": 10**7}),
         ("QSE-GHZ-v0", "mle", {"n_qubits": 24, "shots": 10**6, "episodes": 12}),
-        ("QSE-Dicke-v0", "mle", {"n_qubits": 30, "shots": 10**7}),
+        ("QSE-Dicke-v0", "bayes", {"n_qubits": 30, "shots": 10**7}),
         ("QSE-Phase-v0", "mle", {"n_qubits": 128, "episodes": 100}),
     ],
 )
@@ -58,7 +58,7 @@ def test_calibrate_mends_a_qubit_of_a_circuit_that_aer_runs():
         successes = int(rng.binomial(shots, chance(angles)))
         return {"0" * n: successes, "1" * n: shots - successes}
 
-    how = {"n_qubits": n, "shots": 10**5, "options": {"growth": 20}, "readout": "bitstring"}
+    how = {"n_qubits": n, "shots": 10**5, "options": {"growth": 100}, "readout": "bitstring"}
     angles = calibrate("QSE-GHZ-v0", apparatus, "mle", **how).angles
     assert angles[3 * 7] == pytest.approx(-0.5, abs=0.1)
     assert 1 - chance(angles) < 0.02 < 1 - chance(0 * angles)

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from scipy.special import chdtri
 
+from qse_agents.estimators import many_qubits
 from qse_agents.tomography import design, fit, model_check
 from qse_agents.tomography.ansatz import Ansatz, ansatz_of
 from qse_agents.tomography.likelihood import Model, Tallies
@@ -37,6 +38,9 @@ class MLE(Options):
     fit_noise: bool = True  # Fit depolarising noise too, and other noise if the data reject that.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        if many_qubits.suits(lab):
+            many_qubits.run(lab, rng, self.growth)
+            return
         ansatz, readout = ansatz_of(lab, "mle"), lab.brief.model.readout
         k, first = ansatz.n_parameters, lab.shots_left // 10**4
         while before := lab.shots_left:

@@ -14,20 +14,22 @@ class ES(Banded):
     """The centre moves by η·σ·mean[Ĉ·ε] over mirrored probes centre ± σ·ε.
 
     Ĉ is the count, centred and divided by √(C̄·(C̄ + 1)). The radius is the least that `floor` and
-    `reach` allow. η is `rate` + `rate_per_angle`·d, held back while a generation has few runs.
+    `reach` allow. η is `rate` + `rate_per_angle`·d, held back while a generation has few runs. The
+    second term takes it no higher than `highest_rate`: from about 5 on, a step overshoots along a
+    direction that holds a third of all curvature, as the common phase of a GHZ state does.
     """
 
     floor: float = 0.7
     slack: float = 1.0
     rate: Annotated[float, real(0, 100)] = 0.5
     rate_per_angle: Annotated[float, real(0, 100)] = 0.2
+    highest_rate: Annotated[float, real(0)] = 3.0
     trust: Annotated[float, real(0)] = 1.0  # η is at most trust · (runs in a generation) / d.
 
     def eta(self, allocator: Allocator) -> float:
         d = allocator.lab.brief.n_angles
-        return min(
-            self.rate + self.rate_per_angle * d, self.trust * allocator.size * allocator.runs / d
-        )
+        wanted = min(self.rate + self.rate_per_angle * d, max(self.rate, self.highest_rate))
+        return min(wanted, self.trust * allocator.size * allocator.runs / d)
 
     def begin(
         self, allocator: Allocator, centre: np.ndarray, sigma: float, rng: np.random.Generator

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from qse_agents.estimators import many_qubits
 from qse_agents.estimators.bayes.any_state import AnyState
 from qse_agents.estimators.bayes.family import Family, Response
 from qse_agents.estimators.bayes.kalman import Kalman, Motion
@@ -41,6 +42,9 @@ class StateBayes(Options):
     growth: Annotated[float, real(0.01, 10)] = 0.15  # A round adds this share to what is known.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        if many_qubits.suits(lab):
+            many_qubits.run(lab, rng, 1 + self.growth)
+            return
         family = _family(lab, rng)
         if isinstance(family, TurnedQubits) and family.n > MAX_PARTICLES:
             start = _gaussian_prior(family)

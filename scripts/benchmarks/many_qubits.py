@@ -1,0 +1,134 @@
+"""A step on the matrix-product engine, beside one circuit in Aer's method and in quimb."""
+
+import tracemalloc
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+
+import gymnasium as gym
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit_aer import AerSimulator
+
+from benchmarks.timing import Row, seconds
+from qse_gym.backends.local import LocalSimulator
+from qse_gym.physics import rotations
+from qse_gym.physics.gates import as_qiskit
+
+GHZ, BATCH = "QSE-GHZ-v0", 256
+Chance = Callable[[], float]
+
+
+def _brickwork(n: int, depth: int) -> QuantumCircuit:
+    rng, circuit = np.random.default_rng(n), QuantumCircuit(n)
+    for layer in range(depth):
+        for qubit in range(n):
+            circuit.u(*rng.normal(0, 2, 3), qubit)
+        for qubit in range(layer % 2, n - 1, 2):
+            circuit.cx(qubit, qubit + 1)
+    return circuit
+
+
+def _stepper(env_id: str, size: int = BATCH, **keywords: object) -> tuple[Callable, LocalSimulator]:
+    envs = gym.make_vec(env_id, num_envs=size, max_steps=None, **keywords)
+    envs.reset(seed=0)
+    actions = np.zeros(envs.action_space.shape, np.float32)
+    return lambda: envs.step(actions), envs.unwrapped.brief.model.simulator
+
+
+def _aer_circuit(simulator: LocalSimulator, matrices: np.ndarray) -> Chance:
+    """The preparation, one gate on each qubit, and the preparation inverted."""
+    preparation = as_qiskit(simulator.preparation)
+    circuit, aer = preparation.copy(), AerSimulator(method="matrix_product_state")
+    for qubit, matrix in enumerate(matrices):
+        circuit.unitary(matrix, qubit)
+    circuit.compose(preparation.inverse(), inplace=True)
+    circuit.save_amplitudes_squared([0])
+    return lambda: aer.run(circuit, shots=1).result().data()["amplitudes_squared"][0]
+
+
+def _aer_loaded(simulator: LocalSimulator, matrices: np.ndarray) -> Chance:
+    """Aer starts from the finished state, and NumPy takes the overlap. For long preparations."""
+    tensors, schmidt = simulator.state.canonical
+    gammas = [tensor / values for tensor, values in zip(tensors, [*schmidt[1:], 1], strict=True)]
+    circuit, aer = QuantumCircuit(len(tensors)), AerSimulator(method="matrix_product_state")
+    circuit.set_matrix_product_state(([(g[:, 0], g[:, 1]) for g in gammas], schmidt[1:]))
+    for qubit, matrix in enumerate(matrices):
+        circuit.unitary(matrix, qubit)
+    circuit.save_matrix_product_state()
+
+    def chance() -> float:
+        pairs, values = aer.run(circuit, shots=1).result().data()["matrix_product_state"]
+        edge = np.ones((1, 1))
+        for bra, (zero, one), value in zip(tensors, pairs, [*values, 1], strict=True):
+            edge = (bra[:, 0].T.conj() @ edge @ zero + bra[:, 1].T.conj() @ edge @ one) * value
+        return abs(edge[0, 0]) ** 2
+
+    return chance
+
+
+def _quimb(simulator: LocalSimulator, matrices: np.ndarray) -> Chance:
+    """It starts from the finished state too."""
+    from quimb.tensor import MatrixProductState
+
+    first, *middle, last = simulator.state.canonical[0]
+    state = MatrixProductState([first[0], *middle, last[..., 0]], shape="lpr")
+    bra = state.H
+
+    def chance() -> float:
+        ket = state.copy()
+        for qubit, matrix in enumerate(matrices):
+            ket[qubit].gate_(matrix, ket.site_ind(qubit))
+        return abs(bra @ ket) ** 2
+
+    return chance
+
+
+def _peers(simulator: LocalSimulator, whole_circuit: bool) -> dict[str, float]:
+    n = simulator.n_qubits
+    angles = np.random.default_rng(0).normal(0, 0.5 / n**0.5, (1, 3 * n))
+    matrices = rotations.matrices(rotations.from_angles(angles)[0])
+    expected = simulator.success_probability(simulator.turns(0 * angles), angles)[0]
+    ways = [("Aer", _aer_loaded), *[("Aer", _aer_circuit)] * whole_circuit]
+    costs: dict[str, float] = {}
+    for name, way in ways + [("quimb", _quimb)] * bool(find_spec("quimb")):
+        chance = way(simulator, matrices)
+        np.testing.assert_allclose(chance(), expected, rtol=1e-6, err_msg=name)
+        costs[name] = min(seconds(chance), costs.get(name, np.inf))
+    return costs
+
+
+def _cost(n_qubits: int) -> tuple[float, int]:
+    """Seconds for a step of the batch, and the peak bytes of making and stepping it."""
+    tracemalloc.start()
+    step = _stepper(GHZ, n_qubits=n_qubits)[0]
+    step()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds(step, 0.5), peak
+
+
+def run(quick: bool) -> Iterator[Row]:
+    cases = [  # The name, the id, its keywords, the target, and whether its circuit is short.
+        *((f"GHZ, {n} qubits", GHZ, {"n_qubits": n}, 100, True) for n in (100, 50, 20)),
+        ("Dicke(50, 3)", "QSE-Dicke-v0", {"n_qubits": 50, "excitations": 3}, 30, False),
+        ("squeezed, 50 qubits", "QSE-Squeezed-v0", {"n_qubits": 50}, None, False),
+        ("4 CX layers, 100 qubits", "QSE-Custom-v0", {"target": _brickwork(100, 4)}, None, True),
+        ("8 CX layers, 100 qubits", "QSE-Custom-v0", {"target": _brickwork(100, 8)}, None, False),
+    ]
+    for name, env_id, keywords, target, short in cases[: 1 if quick else None]:
+        step, simulator = _stepper(env_id, **keywords)
+        yield Row(
+            f"{name}: a step of {BATCH}, each",
+            seconds(step) / BATCH,
+            _peers(simulator, short),
+            target,
+        )
+    if quick:
+        return
+    yield Row("GHZ, 100 qubits: a step of 1", seconds(_stepper(GHZ, 1, n_qubits=100)[0]))
+    step = _stepper(GHZ, n_qubits=100, noise={"readout": 0.01})[0]
+    yield Row(f"GHZ, 100 qubits, readout error: a step of {BATCH}, each", seconds(step) / BATCH)
+    for n in (10, 50):
+        ratios = np.divide(_cost(10 * n), _cost(n))
+        for what, ratio in zip(("time", "peak array memory"), ratios, strict=True):
+            yield Row(f"GHZ, {10 * n} qubits over {n}: {what}", ratio, unit="times")

@@ -9,9 +9,11 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 
 import psutil
 from qiskit import QuantumCircuit, qasm2, qpy
+from qiskit.circuit import Delay
 
 from qse_gym.circuits.qasm3 import MAX_BITS, TOO_WIDE, read_qasm3
 from qse_gym.circuits.unrolling import unrolled
@@ -52,18 +54,25 @@ def _read_qasm2(source: str) -> QuantumCircuit:
         raise InputError(TOO_WIDE)
     # Qiskit writes gates such as sx and rzz without defining them, but a file's names come first.
     own = {*re.findall(r"\bgate\s+(\w+)", source), *dict(registers)}
-    own |= {"delay"} - set(re.findall(r"\bopaque\s+(\w+)", source))
-    extra = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in own]
+    delays = re.findall(r"\bopaque\s+(delay(?:_\d+)?)\b", source)
+    extra = [gate for gate in qasm2.LEGACY_CUSTOM_INSTRUCTIONS if gate.name not in {*own, "delay"}]
+    extra += [qasm2.CustomInstruction(name, 1, 1, _delay) for name in delays]
     functions = qasm2.LEGACY_CUSTOM_CLASSICAL
     try:
         return qasm2.loads(
             source, include_path=(), custom_instructions=extra, custom_classical=functions
         )
     except qasm2.QASM2Error as error:
-        message = error.message.replace("<input>:", "line ")
-        if "'delay'" in message:
-            message += ". OpenQASM 2 has no units of time: save it as OpenQASM 3 or QPY."
-        raise InputError(message) from None
+        raise InputError(error.message.replace("<input>:", "line ")) from None
+
+
+def _delay(length: float) -> Delay:
+    """Qiskit writes a delay to OpenQASM 2 without its unit."""
+    remedy = "Save the circuit as OpenQASM 3 or QPY, which keep a delay's unit."
+    if length != int(length):
+        raise InputError(f"A delay of {length} is no whole number of clock ticks. {remedy}")
+    warnings.warn(f"Delays in OpenQASM 2 are read as clock ticks (dt). {remedy}", stacklevel=1)
+    return Delay(int(length))
 
 
 def _read_qpy(data: bytes) -> QuantumCircuit:

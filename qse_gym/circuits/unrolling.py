@@ -1,6 +1,7 @@
 """A circuit as a flat list of steps: a user's own gates, sub-circuits and loops are opened up."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -88,7 +89,7 @@ class _Unroller:
 
     def _as_standard(self, gate: Any, body: QuantumCircuit) -> Gate | None:
         """A file must define gates such as ecr itself, and a device should still get one ecr."""
-        model = standard_gates().get(gate.name)
+        model = standard_gates().get(re.sub(r"_\d+$", "", gate.name))  # Exporters number them.
         if model is None or not isinstance(gate, Gate) or gate.is_parameterized():
             return None
         if (model.num_qubits, len(model.params)) != (gate.num_qubits, len(gate.params)):

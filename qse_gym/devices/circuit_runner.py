@@ -73,8 +73,8 @@ class CircuitApparatus(ABC):
         Where a service rounds shots, an order may get more or fewer than it asks for, or none.
         """
 
-    def plan(self, orders: Sequence[Order]) -> Plan:
-        """What `run(orders)` would send."""
+    def plan(self, orders: Sequence[Order], noted: Mapping[str, Any] | None = None) -> Plan:
+        """What `run(orders)` would send, if the log holds the notes `noted`."""
         shots = sum(order.shots for order in orders)
         return Plan(len(orders), min(len(orders), 1), shots, self.device, None)
 

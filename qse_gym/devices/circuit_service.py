@@ -14,7 +14,7 @@ from qse_gym.circuits.preparation import Preparation
 from qse_gym.devices.apparatus import Notes, Order
 from qse_gym.devices.circuit_runner import DENSE_QUBITS, CircuitApparatus, Plan
 from qse_gym.devices.corruption import corrupted, require_no_drift
-from qse_gym.devices.job_queue import JobQueue
+from qse_gym.devices.job_queue import NOTE, JobQueue, unsent
 from qse_gym.devices.schedule import Job, Limits, Schedule
 from qse_gym.devices.service import Counts, Service
 from qse_gym.devices.transpiled import fixed_layout, transpiled
@@ -41,7 +41,7 @@ class ServiceApparatus(CircuitApparatus):
         self.program = transpiled(
             whole, service, fixed_layout(preparation, service, physical_qubits)
         )
-        self.ideal_readout &= service.ideal
+        self.ideal_readout &= service.ideal_readout
         self.physical_qubits = preparation.in_own_order(self.program.physical)
         if self.physical_qubits is not None:
             self.measured_qubits = self.program.measured
@@ -56,7 +56,7 @@ class ServiceApparatus(CircuitApparatus):
     def run(self, orders: Sequence[Order], notes: Notes) -> Iterator[Mapping[int, Any]]:
         if not orders:
             return
-        spent = getattr(notes, "shots", 0) + len(json.dumps(notes.recall("jobs")))
+        spent = getattr(notes, "shots", 0) + len(json.dumps(notes.recall(NOTE)))
         rng, n = self._generator(orders, spent), self.preparation.n_qubits
 
         def submit(job: Job) -> Any:
@@ -75,8 +75,8 @@ class ServiceApparatus(CircuitApparatus):
         for finished in queue.run(self._shots_left(orders, notes), self._limits(orders)):
             yield {orders[index].id: _formatted(counts, n) for index, counts in finished.items()}
 
-    def plan(self, orders: Sequence[Order]) -> Plan:
-        wanted, known = [order.shots for order in orders], replace(self.service.rounding)
+    def plan(self, orders: Sequence[Order], noted: Mapping[str, Any] | None = None) -> Plan:
+        wanted, known = unsent(orders, (noted or {}).get(NOTE)), replace(self.service.rounding)
         schedule, jobs = Schedule(wanted, sum(wanted), self._limits(orders), known), []
         while job := schedule.next_job():
             jobs.append(asked := [shots for _, shots in job])

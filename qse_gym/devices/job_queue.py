@@ -37,7 +37,7 @@ class JobQueue:
     ) -> None:
         self.service, self.orders, self.notes = service, orders, notes
         self._submit, self._collect = submit, collect
-        self._keys = [f"{order.id}-{zlib.crc32(order.setting.tobytes()):x}" for order in orders]
+        self._keys = [_key(order) for order in orders]
         self._index = {key: index for index, key in enumerate(self._keys)}
         noted = notes.recall(NOTE) or {}
         self._out: dict[str, Any] | None = noted.get("job")
@@ -116,6 +116,20 @@ class JobQueue:
                 RuntimeWarning,
                 stacklevel=2,
             )
+
+
+def unsent(orders: Sequence[Order], noted: dict[str, Any] | None) -> list[int]:
+    """Each order's shots, less those that the note `noted` shows to have been sent."""
+    partial, out = (noted or {}).get("partial", {}), (noted or {}).get("job") or {"parts": []}
+    sent = Counter({key: sum(counts.values()) for key, counts in partial.items()})
+    for key, shots in out["parts"]:
+        sent[key] += shots
+    return [max(order.shots - sent[_key(order)], 0) for order in orders]
+
+
+def _key(order: Order) -> str:
+    """With the setting's checksum, so that counts never answer another order of the same id."""
+    return f"{order.id}-{zlib.crc32(order.setting.tobytes()):x}"
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from qse_gym.errors import InputError, InputTypeError
 
 _LOCAL_EXECUTIONS = 2_000_000  # Qiskit's simulators hold each shot as a string of 250 bytes.
 _TWIRL_SHOTS = 64  # IBM's twirling runs any multiple of this as asked, unless told otherwise.
+_TWIRL_GATES = ("id", "x", "sx", "rz", "cx", "cz", "ecr")
 _UNREPEATABLE = 200  # Bits of entropy beyond which equal records show a replay.
 
 
@@ -58,13 +59,18 @@ class Sampler(Service):
         self.noise_model = self._run_option("noise_model") or self.noise_model
         self.mixed = any(isinstance(each, AerSampler | StatevectorSampler) for each in self._layers)
         granule, self._most_shots = _twirling(self._layers)
+        self._twirled = granule > 1
         # Somebody's own sampler may round shots in a way that only a trial can show.
-        self.rounding = Rounding(granule, exact=1 if _stock(sampler) or granule > 1 else ROUND)
+        self.rounding = Rounding(granule, exact=1 if _stock(sampler) or self._twirled else ROUND)
         self._seen: set[int] | None = set()
 
     @property
-    def ideal(self) -> bool:
-        return (self._exact or super().ideal) and _stock(self.sampler)
+    def ideal_readout(self) -> bool:
+        return (self._exact or super().ideal_readout) and _stock(self.sampler)
+
+    @property
+    def gates(self) -> list[str]:
+        return [name for name in super().gates if not self._twirled or name in _TWIRL_GATES]
 
     def limits(self, circuit: QuantumCircuit, shots: int) -> Limits:
         circuits, most, executions, _ = super().limits(circuit, shots)

@@ -54,9 +54,11 @@ class Service:
         self.mixed, self.rounding = False, Rounding()
 
     @property
-    def ideal(self) -> bool:
-        """Whether the service is known to add no noise."""
-        return type(self.backend) is AerSimulator and self.noise_model is None
+    def ideal_readout(self) -> bool:
+        """Whether measurements and one-qubit gates are known to be free of noise."""
+        noisy = {name for error in self.noise_errors for name in error["operations"]}
+        pairs = {name for name, gate in standard_gates().items() if gate.num_qubits > 1}
+        return type(self.backend) is AerSimulator and noisy <= pairs
 
     @property
     def target(self) -> Target | None:

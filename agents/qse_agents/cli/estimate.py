@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import sys
-from contextlib import nullcontext
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +15,7 @@ import typer
 from qse_agents.cli._estimates import present
 from qse_agents.cli.console import AsJson, parse_pairs
 from qse_agents.progress import progress_bar
+from qse_gym.errors import InputError
 
 
 def command(
@@ -27,7 +31,19 @@ def command(
     readout: Annotated[
         str | None, typer.Option(help="bitstring (default), or counts: success or failure only.")
     ] = None,
-    backend: Annotated[str | None, typer.Option(help="aer, in place of our simulator.")] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(help="aer, a fake device such as fake_torino, or IBM's such as ibm_torino."),
+    ] = None,
+    qubits: Annotated[
+        str | None, typer.Option(metavar="0,2", help="Those to estimate. Default: the measured.")
+    ] = None,
+    physical_qubits: Annotated[
+        str | None, typer.Option(metavar="7,8,9", help="Where they run. Default: the best.")
+    ] = None,
+    ideal: Annotated[
+        Path | None, typer.Option(help="The state to take the fidelity to. Default: the file's.")
+    ] = None,
     noise: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
@@ -35,39 +51,65 @@ def command(
     depth: Annotated[
         int | None, typer.Option(help="CX chains in a measuring circuit. Default: 0.")
     ] = None,
+    circuits: Annotated[int | None, typer.Option(help="The most circuits to run.")] = None,
     seed: Annotated[int | None, typer.Option(help="Picks the circuits. Default: 0.")] = None,
     log: Annotated[
         Path | None, typer.Option(help="Keep the counts in this file, and carry on from it.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="A new folder for the amplitudes, OpenQASM and picture.")
+        Path | None, typer.Option(help="A new folder for the result and its picture.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be sent, and where. Send nothing.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the state of your own circuit, with an error bar."""
     from qse_agents import storage
     from qse_agents.tomography.estimation import estimate
     from qse_agents.tomography.rounds import Tomography
-    from qse_gym.errors import InputError
+    from qse_gym.devices.named import named_backend
 
     options: dict = {"shots": shots, "readout": readout, "sampler": backend, "depth": depth}
-    options |= {"noise": parse_pairs(noise) or None, "seed": seed, "log": log}
-    given = {key: value for key, value in options.items() if value is not None}
+    options |= {"noise": parse_pairs(noise) or None, "seed": seed, "log": log, "ideal": ideal}
+    options |= {"qubits": _numbers(qubits), "physical_qubits": _numbers(physical_qubits)}
+    given = {k: v for k, v in (options | {"circuits": circuits}).items() if v is not None}
     if out and log and log.resolve().is_relative_to(out.resolve()):
         raise InputError("Keep --log outside --out, which must be empty.")
-    if out:
-        storage.require_fresh(out)  # Refused before any shot is spent.
-    if file.suffix.lower() != ".json":
-        try:
+    if (refit := file.suffix.lower() == ".json") and (given or dry_run):
+        raise InputError("A log is refitted as it is: only --out and --json apply.")
+    if backend is not None:
+        given["sampler"] = named_backend(backend)
+    with (
+        _notes_shown(),
+        storage.fresh_folder(out) if out and not dry_run else nullcontext() as kept,
+    ):
+        if dry_run:
+            plan = estimate(file, **given, dry_run=True)
+            print(json.dumps(plan._asdict()) if as_json else plan)
+        elif refit:
+            present(Tomography.load(file).result(), as_json, kept)
+        else:
             with progress_bar("measuring", int(shots or 100_000)) as advance:
                 result = estimate(file, **given, progress=advance)
+            present(result, as_json, kept)
+
+
+def _numbers(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [*map(int, text.strip("[]").replace(",", " ").split())]
+    except ValueError:
+        raise InputError(f"Give qubits as numbers between commas, not {text!r}.") from None
+
+
+@contextmanager
+def _notes_shown() -> Iterator[None]:
+    """Print each warning as one line, and on Ctrl-C where the counts so far are."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"Note: {message}", file=sys.stderr)
+        try:
+            yield
         except KeyboardInterrupt as error:
-            for note in getattr(error, "__notes__", ()):  # Where the counts so far are.
+            for note in getattr(error, "__notes__", ()):
                 print(note, file=sys.stderr)
             raise
-    elif given:
-        raise InputError("A log is refitted as it is: only --out and --json apply.")
-    else:
-        result = Tomography.load(file).result()
-    with storage.fresh_folder(out) if out else nullcontext() as folder:
-        present(result, as_json, folder)

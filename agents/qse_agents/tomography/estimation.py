@@ -1,58 +1,122 @@
-"""`estimate`: tomography of a user's own state, on the simulator or through a Qiskit sampler."""
+"""`estimate`: tomography of a user's own state, on the simulator or on a Qiskit device."""
 
-from collections.abc import Callable
-from typing import Any
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
 
 from qse_agents import storage
+from qse_agents.calibration.log import Content, read_log
 from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.rounds import Tomography, measuring_circuit
 from qse_gym import checks
 from qse_gym.circuits.targets import read_preparation
 from qse_gym.devices.circuit_apparatus import open_apparatus
+from qse_gym.devices.circuit_runner import CircuitApparatus, Plan
+from qse_gym.errors import InputError
 
 
-def estimate(
+@overload
+def estimate(*arguments: Any, dry_run: Literal[True], **keywords: Any) -> Plan: ...
+@overload
+def estimate(*arguments: Any, **keywords: Any) -> Estimate: ...
+def estimate(  # type: ignore[misc]
     target: Any,
     shots: int = 100_000,
     readout: str = "bitstring",
     sampler: Any = None,
     seed: int = 0,
     *,
+    qubits: Sequence[int] | None = None,
+    physical_qubits: Sequence[int] | None = None,
+    ideal: Any = None,
     noise: Any = None,
-    depth: int = 0,
+    depth: int | None = None,
     circuits: int | None = None,
     log: storage.PathLike | None = None,
     progress: Callable[[int], object] | None = None,
-) -> Estimate:
+    dry_run: bool = False,
+) -> Estimate | Plan:
     """Estimate the state that `target` gives on a device, from counts alone.
 
     Args:
-        target: A QuantumCircuit, a Statevector, amplitudes, or an OpenQASM, QPY or .npy file.
+        target: A QuantumCircuit, a Statevector, amplitudes, or an OpenQASM, QPY or .npy file. A
+            circuit is sent as written: translated and routed, and never optimised.
         shots: The budget, calibration included.
         readout: "bitstring", or "counts" to keep only whether all qubits read 0.
-        sampler: A Qiskit SamplerV2 or "aer". By default the built-in simulator runs the circuits.
+        sampler: "aer", a SamplerV2 or a BackendV2. By default the built-in simulator.
         seed: Picks the circuits and the simulated shots.
+        qubits: Those whose state is wanted. By default the measured ones, in the order of their
+            bits, or all if none is measured.
+        physical_qubits: The device's qubit for each of the circuit's. By default a native circuit
+            stays where it is, and any other goes where the calibration shows the least error.
+        ideal: The state to take the fidelity to, in any form of `target` or as a density matrix.
+            By default it is what `target` gives without noise; a dynamic circuit has none.
         noise: Rates such as {"depolarising": 0.01, "readout": 0.02}, or an Aer NoiseModel.
-        depth: CX chains in each measuring circuit. Their noise counts against the state.
+        depth: CX chains in each measuring circuit, whose noise counts against the state. By
+            default 0, or as in the log.
         circuits: The most circuits to run.
         log: A file that is written after each job. If it exists, the estimate carries on from it.
         progress: Called with the shots of each finished job.
+        dry_run: Send and write nothing, and return the `Plan` of what would be sent.
     """
-    preparation = read_preparation(target)
-    n, shots = preparation.n_qubits, checks.shot_count(shots)
-    measuring = measuring_circuit(n, depth)
-    apparatus = open_apparatus(preparation, measuring, sampler, noise, None, seed, shots)
-    with Tomography(
-        n,
-        shots,
-        readout=readout,
-        depth=depth,
-        seed=seed,
-        circuits=circuits,
-        target=preparation,
-        calibrate=not apparatus.ideal_readout,
-        log=log,
-        source=apparatus.identity,
-    ) as tomography:
+    preparation, shots = read_preparation(target, qubits, ideal), checks.shot_count(shots)
+    earlier = read_log(log) if log is not None and Path(log).exists() else Content({})
+    depth = earlier.experiment.get("depth", 0) if depth is None else depth
+    measuring = measuring_circuit(preparation.n_qubits, depth)
+    apparatus = open_apparatus(preparation, measuring, sampler, noise, physical_qubits, seed, shots)
+    if physical_qubits is None and (logged := _other_qubits(earlier, apparatus)):
+        apparatus = open_apparatus(preparation, measuring, sampler, noise, logged, seed, shots)
+    with (
+        _copied(log) if dry_run else nullcontext(log) as path,
+        Tomography(
+            preparation.n_qubits,
+            shots,
+            readout=readout,
+            depth=depth,
+            seed=seed,
+            circuits=circuits,
+            target=preparation,
+            calibrate=not apparatus.ideal_readout,
+            log=path,
+            source=_source(earlier, apparatus),
+        ) as tomography,
+    ):
+        if dry_run:
+            return apparatus.plan(tomography.orders(), earlier.notes)
         tomography.run(apparatus, progress)
         return tomography.result()
+
+
+def _other_qubits(earlier: Content, apparatus: CircuitApparatus) -> list[int] | None:
+    """The log's qubits, if today's calibration would move the same experiment elsewhere."""
+    theirs, ours = earlier.experiment, apparatus.identity
+    same = all(theirs.get(key) == ours[key] for key in ("circuit", "qubits", "device"))
+    moved = same and theirs["physical_qubits"] != ours["physical_qubits"]
+    return theirs["physical_qubits"] if moved and ours["physical_qubits"] else None
+
+
+def _source(earlier: Content, apparatus: CircuitApparatus) -> dict[str, Any]:
+    """What the log must hold. One of version 1 knows the ideal state, but no circuit or qubits."""
+    theirs, ours = earlier.experiment, apparatus.identity
+    if "target" not in theirs or apparatus.preparation.dynamic:
+        return ours
+    rounded = np.round(apparatus.preparation.mixture.view(float) * 1e6).astype("<i8")
+    state = hashlib.sha256(rounded.tobytes()).hexdigest()[:16]
+    if ours["device"] in ("simulator", "aer") and "model" not in ours["noise"]:
+        return {"target": state, "device": ours["device"], "noise": ours["noise"]}
+    raise InputError(
+        "This log is from before logs named their circuit and qubits, so it cannot be continued "
+        "on a device. Refit it with `qse estimate LOG` or `Tomography.load`, and give a new log."
+    )
+
+
+@contextmanager
+def _copied(log: storage.PathLike | None) -> Iterator[str | None]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield shutil.copy(log, folder) if log is not None and Path(log).exists() else None

@@ -1,0 +1,248 @@
+"""Services that round, limit, fail and are interrupted: no shot is lost, or paid for twice."""
+
+import itertools
+import signal
+import tempfile
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.primitives import BitArray, DataBin, SamplerPubResult
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit_aer import AerSimulator
+
+from qse_agents import Tomography, estimate
+from qse_gym import Referee
+from qse_gym.backends.simulator import Simulator
+from qse_gym.devices import job_queue
+from qse_gym.envs.lab import BudgetSpent
+
+PAIR = QuantumCircuit(2)
+PAIR.ry(0.9, 0), PAIR.cx(0, 1), PAIR.rx(0.4, 1)
+
+
+class Cloud:
+    """A sampler that says nothing of how it rounds shots. `executed` is the bill."""
+
+    def __init__(self, seed=0, granule=1, max_circuits=None, max_shots=None, trouble=0.0):
+        self.rng, self.granule, self.trouble = np.random.default_rng(seed), granule, trouble
+        self.max_circuits, self.max_shots = max_circuits, max_shots
+        self.jobs, self.executed, self.circuits, self._simulators = {}, 0, 0, {}
+
+    def strikes(self):
+        return self.rng.random() < self.trouble
+
+    def run(self, pubs):
+        assert len({shots for *_, shots in pubs}) == 1 and pubs[0][2] > 0
+        assert len(pubs) <= (self.max_circuits or np.inf) and pubs[0][2] <= (
+            self.max_shots or np.inf
+        )
+        if self.strikes():
+            raise ConnectionError("The job was not accepted.")
+        results = None if self.strikes() else [self.executes(*pub) for pub in pubs]
+        job = self.jobs[name] = CloudJob(self, name := f"job-{len(self.jobs)}", results)
+        return job
+
+    def executes(self, circuit, values, shots):
+        if id(circuit) not in self._simulators:
+            gates = circuit.remove_final_measurements(inplace=False)
+            self._simulators[id(circuit)] = Simulator(gates), circuit
+        chances = abs(self._simulators[id(circuit)][0].apply(None, values)[0]) ** 2
+        shots = -(-shots // self.granule) * self.granule
+        self.executed, self.circuits = self.executed + shots, self.circuits + 1
+        outcomes = self.rng.choice(len(chances), (shots, 1), p=chances).astype(np.uint8)
+        return SamplerPubResult(DataBin(meas=BitArray(outcomes, circuit.num_clbits)))
+
+    def retrieve_job(self, job_id):
+        return self.jobs[job_id]
+
+
+class CloudJob:
+    def __init__(self, cloud, name, results):
+        self.cloud, self.name, self.results = cloud, name, results
+
+    def job_id(self):
+        return self.name
+
+    def status(self):
+        return "ERROR" if self.results is None else "DONE"
+
+    def result(self):
+        if self.results is None:
+            raise RuntimeError("The job failed, and is not billed.")
+        if self.cloud.strikes():
+            raise self.cloud.rng.choice([KeyboardInterrupt, TimeoutError])
+        return self.results
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_unruly_service_is_paid_once_and_within_the_budget(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    granule, budget = int(rng.choice([1, 10, 64, 100])), int(rng.integers(3000, 30_000))
+    limits = [None, 3, 10][rng.integers(3)], [None, 2 * granule + 200][rng.integers(2)]
+    cloud, log = Cloud(seed, granule, *limits, trouble=0.12), tmp_path / "log.json"
+
+    def progress(shots):
+        if cloud.strikes():
+            raise KeyboardInterrupt  # After a job's counts are logged, and before it is closed.
+
+    for _ in range(200):
+        try:
+            result = estimate(PAIR, budget, sampler=cloud, log=log, circuits=24, progress=progress)
+            break
+        except (ConnectionError, TimeoutError, RuntimeError, KeyboardInterrupt):
+            job_queue._waiting.clear()  # As in a new process.
+    assert budget - granule < cloud.executed == result.shots_used <= budget
+    assert result.target_fidelity > 0.93
+    assert estimate(PAIR, budget, sampler=cloud, log=log, circuits=24).shots_used == cloud.executed
+
+
+def test_a_dry_run_tells_what_is_then_sent(tmp_path):
+    cloud, log = Cloud(max_circuits=50, max_shots=200), tmp_path / "log.json"
+    plan = estimate(PAIR, 12_345, sampler=cloud, circuits=40, log=log, dry_run=True)
+    assert not cloud.jobs and not log.exists()
+    estimate(PAIR, 12_345, sampler=cloud, circuits=40, log=log)
+    assert plan[:4] == (cloud.circuits, len(cloud.jobs), 12_345, "Cloud")
+    before = log.read_bytes()
+    assert estimate(PAIR, 13_000, sampler=cloud, circuits=40, log=log, dry_run=True).shots == 655
+    assert log.read_bytes() == before
+
+
+def test_ctrl_c_while_a_job_is_being_sent_waits_for_its_id(tmp_path):
+    class Slow(Cloud):
+        def run(self, pubs):
+            job = super().run(pubs)
+            if len(self.jobs) == 2:
+                signal.raise_signal(signal.SIGINT)
+            return job
+
+    cloud, keywords = Slow(), {"log": tmp_path / "log.json", "circuits": 16}
+    with pytest.raises(KeyboardInterrupt):
+        estimate(PAIR, 1600, sampler=cloud, **keywords)
+    assert "job-1" in keywords["log"].read_text()
+    assert estimate(PAIR, 1600, sampler=cloud, **keywords).shots_used == cloud.executed == 1600
+
+
+def test_a_job_that_cannot_be_looked_up_counts_against_the_budget(tmp_path, monkeypatch):
+    cloud, keywords = Cloud(max_circuits=4), {"log": tmp_path / "log.json", "circuits": 16}
+    strikes = itertools.chain([False] * 5, [True], itertools.repeat(False))  # The second wait.
+    monkeypatch.setattr(cloud, "strikes", lambda: next(strikes))
+    with pytest.raises((KeyboardInterrupt, TimeoutError)):
+        estimate(PAIR, 1600, sampler=cloud, **keywords)
+    cloud.jobs.clear(), job_queue._waiting.clear()
+    with pytest.warns(RuntimeWarning, match="cannot look up job job-1. Its 400 shots"):
+        assert estimate(PAIR, 1600, sampler=cloud, **keywords).shots_used == 1200
+    assert cloud.executed == 1600
+
+
+class Provider(GenericBackendV2):
+    """Hardware behind `run`: it takes no seed, and its call number `failing` fails."""
+
+    def __init__(self, max_circuits=None, failing=None):
+        super().__init__(2, seed=0, noise_info=False)
+        self.most, self.failing, self.calls, self.executed = max_circuits, failing, 0, 0
+
+    max_circuits = property(lambda self: self.most)
+    options = property(lambda self: SimpleNamespace(validator={"shots": (1, 20_000)}))
+
+    def run(self, circuits, shots):
+        assert len(circuits) <= (self.most or np.inf) and shots <= 20_000
+        self.calls += 1
+        if self.calls == self.failing:
+            raise ConnectionError("The queue closed.")
+        self.executed += len(circuits) * shots
+        return AerSimulator().run(circuits, shots=shots)
+
+
+def test_a_backend_gets_as_few_jobs_at_any_budget():
+    for device in (Provider(), GenericBackendV2(2, seed=0)):
+        plans = [estimate(PAIR, n, sampler=device, dry_run=True) for n in (256_001, 257_000, 10**6)]
+        assert all(plan.jobs <= 2 for plan in plans)
+    assert estimate(PAIR, 10**8, sampler=Provider(), dry_run=True).jobs <= 12  # IBM's 1e7 a job.
+
+
+def test_a_part_that_fails_loses_no_finished_part(tmp_path):
+    device, log = Provider(max_circuits=2, failing=16), tmp_path / "log.json"
+    with pytest.raises(ConnectionError):
+        estimate(PAIR, 8001, sampler=device, log=log, circuits=40)
+    assert Tomography.load(log).shots_used == device.executed > 5000
+    result = estimate(PAIR, 8001, sampler=device, log=log, circuits=40)
+    assert result.shots_used == device.executed == 8001
+
+
+def test_a_failure_loses_nothing_even_without_a_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    device = Provider(max_circuits=8, failing=2)
+    with pytest.raises(ConnectionError) as failure:
+        estimate(PAIR, 1600, sampler=device, circuits=16)
+    log = failure.value.__notes__[0].partition("this log: ")[2]
+    assert estimate(PAIR, 1600, sampler=device, circuits=16, log=log).shots_used == 1600
+    assert device.executed == 1600
+
+
+def twirling(**options):
+    runtime = pytest.importorskip("qiskit_ibm_runtime")
+    sampler = runtime.SamplerV2(AerSimulator())
+    sampler.options.twirling.enable_measure = True
+    sampler.options.simulator.seed_simulator = 3
+    for name, value in options.items():
+        setattr(sampler.options.twirling, name, value)
+    return sampler
+
+
+def test_twirling_keeps_an_environment_within_its_budget():
+    sampler = twirling()
+    lab = Referee("QSE-GHZ-v0", n_qubits=2, backend=sampler, shots=100).open(0)
+    readings = lab.sample(np.tile(lab.estimate, (10, 1)), 10)
+    assert readings.counts.sum() == lab.shots_used == 64
+    with pytest.raises(BudgetSpent):
+        lab.sample(lab.estimate, 10)
+    assert sampler.options.simulator.seed_simulator == 3
+    with pytest.raises(ValueError, match="at least 64 shots"):
+        Referee("QSE-GHZ-v0", backend=sampler, shots=50)
+
+
+@pytest.mark.parametrize(
+    ("options", "spent"),
+    [({}, 1984), ({"num_randomizations": 3, "shots_per_randomization": 40}, 1920)],
+)
+def test_twirling_keeps_an_estimate_within_its_budget(options, spent):
+    result = estimate(PAIR, 2000, sampler=twirling(**options), circuits=16)
+    assert result.shots_used == spent and result.target_fidelity > 0.9
+
+
+def test_an_episode_ends_on_a_service_that_rounds_unannounced():
+    cloud = Cloud(granule=64)
+    env = gym.make("QSE-GHZ-v0", backend=cloud, shots=1000)
+    env.reset(seed=0)
+    assert any(env.step(np.zeros(env.action_space.shape))[2] for _ in range(17))
+    assert cloud.executed == 960
+
+
+def test_an_ibm_backend_runs_through_runtimes_sampler(manila, tmp_path):
+    """A real `IBMBackend`, whose service is a stand-in that runs jobs on an ideal simulator."""
+    import qiskit_ibm_runtime as runtime
+    from qiskit_ibm_runtime.fake_provider.local_service import QiskitRuntimeLocalService
+
+    jobs = {}
+
+    def run_executor(backend, options, program, dry_run):
+        job = QiskitRuntimeLocalService()._run_executor(AerSimulator(), options, program)
+        jobs[job.job_id()] = job
+
+        def interrupt():
+            raise KeyboardInterrupt
+
+        return SimpleNamespace(job_id=job.job_id, result=interrupt)
+
+    service = SimpleNamespace(is_local=True, _run_executor=run_executor, job=jobs.get)
+    client = SimpleNamespace(backend_properties=lambda *_, **__: manila.properties().to_dict())
+    backend = runtime.IBMBackend(manila.configuration(), service, client)
+    keywords = {"sampler": backend, "log": tmp_path / "log.json", "circuits": 16}
+    with pytest.raises(KeyboardInterrupt):
+        estimate(PAIR, 6400, **keywords)
+    job_queue._waiting.clear()
+    result = estimate(PAIR, 6400, **keywords)
+    assert len(jobs) == 1 and result.shots_used == 6400 and result.target_fidelity > 0.97

@@ -22,6 +22,7 @@ OPTIMISERS = {
         {
             "state": "estimators.mle:MLE",
             "phase": "estimators.phase_mle:PhaseMLE",
+            "heisenberg": "estimators.bayes.heisenberg:HeisenbergMLE",
             "cloner": "estimators.cloner_mle:ClonerMLE",
         },
     ),
@@ -29,6 +30,8 @@ OPTIMISERS = {
         "a posterior, with probes chosen for their expected gain",
         {
             "state": "estimators.bayes.states:StateBayes",
+            "heisenberg": "estimators.bayes.heisenberg:HeisenbergBayes",
+            "cloner": "estimators.bayes.cloner:ClonerBayes",
             "phase": "estimators.phase_mle:PhaseMLE",
         },
     ),

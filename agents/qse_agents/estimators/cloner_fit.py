@@ -3,30 +3,36 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qse_gym.checks import MAX_SHOTS, choose, real, whole
+from qse_agents.estimators.cloner_model import LOG_RATE, RATE_PRIOR, CountModel
+from qse_gym.checks import MAX_SHOTS, real, whole
 from qse_gym.errors import InputError
 from qse_gym.physics import cloner, cloning
-from qse_gym.tasks.cloner import MEASUREMENTS
 
-# From the four outcomes to the counts that are told. Under "runs" the fourth count adds nothing.
-_MEASUREMENTS = {
-    "coincidences": np.eye(4),
-    "runs": MEASUREMENTS["runs"].T[:3].astype(float),
-}
 _OPTIONS = 200  # Settings compared for each probe.
-_STEP = 1e-4  # Of finite differences, in prior standard deviations.
 _VISIBILITY_PRIOR = 0.05
-_RATE_PRIOR = 30.0  # Of the log rate: so wide that the counts alone decide.
-_BACKGROUND = 0.002  # Variance added for each pair, so that no fit leans on a perfect null.
+_GUESSES, _CLIMBED = 48, 3  # Fresh offsets that are scored, and the best that are fitted from.
+_FEW = 8  # Evaluations. After more, fresh guesses are tried only when their number has doubled.
+_ITERATIONS = 12
+_SETTLED = 0.01  # The fall in χ² that one more iteration promises.
+_LONGEST_TURN_DEG, _LONGEST_STEP, _LONGEST_LOG_RATE = 4.5, 2.0, 0.5  # In one iteration.
+_PINNED = 1e12  # Multiplies the curvature along a parameter that must not move.
 
 
 class ClonerFit:
     """An ask/tell estimator of the wave plates' offsets, the visibility and the pair rate.
 
-    Counts are Poisson around the model. The signal's phase η is never told: its effect enters as
-    noise along the one direction in which it moves the counts. `ask` picks, within `reach_deg` of
-    the best setting, the angles that shrink the expected cost most. All angles are in degrees, in
-    the "lab" convention, and every evaluation must take the same time or number of pairs.
+    It keeps the most probable parameters of `cloner_model`, and their covariance. `ask` picks,
+    within `reach_deg` of the best setting, the angles that shrink the expected cost most. All
+    angles are in degrees, in the "lab" convention, and every evaluation must take the same time or
+    number of pairs.
+
+    Args:
+        n_angles: 2 for φ and θ, or 3 with the ancilla's ω.
+        measurement: What the four counts are, as in `ClonerTask`.
+        asymmetry: A positive value favours clone 1.
+        prior_deg: The expected size of an offset.
+        reach_deg: How far from the best setting a probe may lie.
+        seed: Of the settings that are compared, and of the fit's starting points.
     """
 
     def __init__(
@@ -40,29 +46,28 @@ class ClonerFit:
         seed: int | np.random.Generator = 0,
     ) -> None:
         self._rng = np.random.default_rng(seed)
-        self._d = d = whole("n_angles", n_angles, 2, 3)
+        self._d = self._visibility = whole("n_angles", n_angles, 2, 3)  # It follows the offsets.
         self._asymmetry = cloning.checked_asymmetry(asymmetry)
         self._prior_deg = real("prior_deg", prior_deg, 0.01, 45)
         self._reach_deg = real("reach_deg", reach_deg, 0, 45)
-        # A point is (offsets, loss of visibility, log rate), in prior standard deviations.
-        self._point = np.zeros(d + 2)
-        self._information = np.eye(d + 2)
-        self._readout = choose("measurement", measurement, _MEASUREMENTS)
-        self._angles, self._counts = np.empty((0, 3)), np.empty((0, len(self._readout)))
+        self._model = CountModel(*self._prior(), measurement)
+        self._point, self._covariance = np.zeros(self._model.size), np.eye(self._model.size)
+        self._angles, self._counts = np.empty((0, 3)), np.empty((0, len(self._model.readout)))
         self._nominal = cloning.best_setting(asymmetry=asymmetry)
-        self._curvature = self._cost_curvature()
+        self._curvature = self._bowl()
 
     def ask(self) -> NDArray[np.float64]:
         """The angles to measure next."""
         options = np.tile(self._nominal - self.device[cloner.OFFSETS], (_OPTIONS, 1))
-        if self._counts.any():
-            moves = self._rng.uniform(-1, 1, (_OPTIONS - 1, self._d))
-            options[1:, : self._d] += self._reach_deg * moves
-            _, slope, precision = self._linearise(self._point[None], options)
-            gain = slope[0].mT @ precision[0] @ slope[0]
-            spread = np.linalg.inv(self._information + gain)[:, : self._d, : self._d]
-            return options[(spread * self._curvature).sum((1, 2)).argmin(), : self._d]
-        return options[0, : self._d]
+        if not self._counts.any():
+            return options[0, : self._d]
+        options[1:, : self._d] += self._reach_deg * self._rng.uniform(
+            -1, 1, (_OPTIONS - 1, self._d)
+        )
+        _, slope, noise = (part[0] for part in self._model.linearised(self._point[None], options))
+        links = slope @ self._covariance  # Of each option's counts with the parameters.
+        gains = np.linalg.solve(noise + links @ slope.mT, links @ self._regret() @ links.mT)
+        return options[gains.trace(axis1=1, axis2=2).argmax(), : self._d]
 
     def tell(self, angles_deg: ArrayLike, counts: ArrayLike) -> None:
         """Add an evaluation's four counts, in the order that `ClonerTask` gives them."""
@@ -74,7 +79,7 @@ class ClonerFit:
                 f"Expected four counts from 0 to {MAX_SHOTS:.0e}, got {counts.tolist()}."
             )
         self._angles = np.vstack([self._angles, np.append(angles, self._nominal[self._d :])])
-        self._counts = np.vstack([self._counts, counts[: len(self._readout)]])
+        self._counts = np.vstack([self._counts, counts[: self._counts.shape[1]]])
         if self._counts.any():
             self._refit()
 
@@ -82,23 +87,24 @@ class ClonerFit:
     def device(self) -> NDArray[np.float64]:
         """The fitted device, as `qse_gym.physics.cloner` describes one.
 
-        A loss of visibility below two standard errors is dropped: it would only add noise.
+        A visibility within two standard errors of its prior is left there: it would only add noise.
         """
-        point, covariance = self._point, np.linalg.inv(self._information)[-2]
-        if point[-2] ** 2 < 4 * covariance[-2]:
-            point = point - covariance / covariance[-2] * point[-2]
-        return self._devices(point)
+        point, at = self._point, self._visibility
+        if point[at] ** 2 < 4 * self._covariance[at, at]:
+            point = point - self._covariance[at] / self._covariance[at, at] * point[at]
+        return self._model.devices(point)
 
     @property
     def standard_error_deg(self) -> NDArray[np.float64]:
         """Of the fitted offsets, if the model holds."""
-        return self._prior_deg * np.sqrt(np.diag(np.linalg.inv(self._information))[: self._d])
+        return self._prior_deg * np.sqrt(self._covariance.diagonal()[: self._d])
 
     @property
     def reduced_chi_square(self) -> float:
         """About 1 if the model explains the counts; far more hints at a typo or another device."""
-        spare = self._counts.size - len(self._point)
-        return float(self._mismatch(self._point[None])[0][0]) / spare if spare > 0 else 0.0
+        if (spare := self._counts.size - len(self._point)) <= 0:
+            return 0.0
+        return float(self._model.mismatch(self._point, self._angles, self._counts)[0]) / spare
 
     def best(self) -> NDArray[np.float64]:
         """The angles of least cost on the fitted device."""
@@ -108,76 +114,68 @@ class ClonerFit:
         """Both clones' fidelities on the fitted device."""
         return cloner.mean_fidelities(np.append(angles_deg, self._nominal[self._d :]), self.device)
 
-    def _devices(self, points: np.ndarray) -> np.ndarray:
-        devices = np.tile(cloner.IDEAL, (*points.shape[:-1], 1))
-        devices[..., : self._d] = self._prior_deg * points[..., : self._d]
-        devices[..., cloner.VISIBILITY] -= _VISIBILITY_PRIOR * points[..., -2]
-        return devices
+    def _prior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each entry of the device."""
+        spread = np.zeros_like(cloner.IDEAL)
+        spread[: self._d], spread[cloner.VISIBILITY] = self._prior_deg, _VISIBILITY_PRIOR
+        return cloner.IDEAL, spread
 
-    def _cost_curvature(self) -> np.ndarray:
-        """The cost's Hessian at the nominal optimum, up to a factor."""
+    def _loss(self, fidelities: np.ndarray) -> np.ndarray:
+        return cloning.cost(fidelities, self._asymmetry)
+
+    def _regret(self) -> np.ndarray:
+        """W, such that parameters that are off by δ add δ·W·δ to the loss."""
+        return np.pad(self._curvature, (0, self._model.size - self._d))
+
+    def _bowl(self) -> np.ndarray:
+        """Half the Hessian of `_loss` by the offsets, from differences of half a degree."""
         steps = 0.5 * np.eye(3)[: self._d]
         corners = [
-            sign * cloning.cost(cloner.mean_fidelities(at), self._asymmetry)
-            for a, b, sign in ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))
-            for at in [self._nominal + a * steps + b * steps[:, None]]
+            a
+            * b
+            * self._loss(cloner.mean_fidelities(self._nominal + a * steps + b * steps[:, None]))
+            for a in (1, -1)
+            for b in (1, -1)
         ]
-        return np.sum(corners, axis=0)
-
-    def _moments(self, points: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Expected coincidences and their swing with cos η, each [..., evaluation, 4]."""
-        h = cloner.harmonics(angles, self._devices(points)[..., None, :])
-        rate = np.exp(_RATE_PRIOR * points[..., -1])[..., None, None]
-        return rate * h[..., 0, :], rate * h[..., 1, :]
-
-    def _covariance(self, points: np.ndarray, mean: np.ndarray, swing: np.ndarray) -> np.ndarray:
-        floor = 0.25 + _BACKGROUND * np.exp(_RATE_PRIOR * points[..., -1])[..., None, None]
-        swing = swing @ self._readout.T
-        poisson = (self._readout * (mean + floor)[..., None, :]) @ self._readout.T
-        return poisson + 0.5 * swing[..., None] * swing[..., None, :]
-
-    def _linearise(self, points: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Mean [point, evaluation, 4]; the readout's Jacobian and its inverse covariance."""
-        size = points.shape[-1]
-        mean, swing = self._moments(points + _STEP * np.eye(size + 1, size, -1)[:, None], angles)
-        slope = self._readout @ np.moveaxis(mean[1:] - mean[0], 0, -1) / _STEP
-        return mean[0], slope, np.linalg.inv(self._covariance(points, mean[0], swing[0]))
-
-    def _mismatch(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's χ², and its −2 log posterior up to a constant."""
-        mean, swing = self._moments(points, self._angles)
-        covariance = self._covariance(points, mean, swing)
-        residual = (self._counts - mean @ self._readout.T)[..., None]
-        chi_square = (residual * np.linalg.solve(covariance, residual)).sum((-3, -2, -1))
-        normaliser = np.linalg.slogdet(covariance)[1].sum(-1)
-        return chi_square, chi_square + normaliser + (points**2).sum(-1)
+        return np.sum(corners, axis=0) * self._prior_deg**2 / 2
 
     def _refit(self) -> None:
-        """Fisher scoring from the last fit and, while the counts are few, from fresh guesses."""
-        told = len(self._counts)
-        fresh = 48 if told <= 8 or told.bit_count() == 1 else 0
-        points = np.zeros((1 + fresh, self._d + 2))
+        """Fit from the last point and, while the counts are few, from fresh guesses."""
+        model, data, told = self._model, (self._angles, self._counts), len(self._counts)
+        fresh = _GUESSES if told <= _FEW or told.bit_count() == 1 else 0
+        points = np.zeros((1 + fresh, model.size))
         points[1:, : self._d] = self._rng.uniform(-1, 1, (fresh, self._d))
-        points[0, :-1] = self._point[:-1]
-        expected = (self._moments(points, self._angles)[0] @ self._readout.T).sum((-2, -1))
-        points[:, -1] = np.log(self._counts.sum() / (expected + 1e-3)) / _RATE_PRIOR
+        points[0, :LOG_RATE] = self._point[:LOG_RATE]
+        expected = model.moments(points, self._angles)[0].sum((-2, -1))
+        points[:, LOG_RATE] = np.log(self._counts.sum() / (expected + 1e-3)) / RATE_PRIOR
         if fresh:
-            points = points[[0, *1 + np.argsort(self._mismatch(points[1:])[1])[:3]]]
-        largest = np.array([0.3] * self._d + [2, 0.5 / _RATE_PRIOR])
-        for _ in range(12):
-            mean, slope, precision = self._linearise(points, self._angles)
-            weighted = slope.mT @ precision
-            information = (weighted @ slope).sum(1) + np.eye(self._d + 2)
-            residual = (self._counts - mean @ self._readout.T)[..., None]
-            gradient = (weighted @ residual).sum(1) - points[..., None]
+            points = points[[0, *1 + np.argsort(model.mismatch(points[1:], *data)[1])[:_CLIMBED]]]
+        points, information = self._scored(points)
+        best = model.mismatch(points, *data)[1].argmin() if fresh else 0
+        self._point, self._covariance = points[best], np.linalg.inv(information[best])
+
+    def _scored(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Fisher scoring: where each point climbs to, and the information matrix there."""
+        model, at = self._model, self._visibility
+        centre, spread = model.centre[cloner.VISIBILITY], model.spread[cloner.VISIBILITY]
+        low, high = -centre / spread, (1 - centre) / spread
+        longest = np.full(model.size, _LONGEST_STEP)
+        longest[: self._d] = _LONGEST_TURN_DEG / self._prior_deg
+        longest[LOG_RATE] = _LONGEST_LOG_RATE / RATE_PRIOR
+        for _ in range(_ITERATIONS):
+            mean, slope, noise = model.linearised(points, self._angles)
+            weighted = (np.linalg.inv(noise) @ slope).reshape(len(points), -1, model.size).mT
+            information = weighted @ slope.reshape(weighted.mT.shape) + np.eye(model.size)
+            gradient = (
+                weighted @ (self._counts - mean).reshape(len(points), -1, 1) - points[..., None]
+            )
             # A visibility of 1 that the counts push further up is held there.
-            held = (points[:, -2] <= 0) & (np.linalg.solve(information, gradient)[:, -2, 0] < 0)
+            held = (points[:, at] >= high) & (np.linalg.solve(information, gradient)[:, at, 0] > 0)
             stiff = information.copy()
-            stiff[held, -2, -2] *= 1e12
+            stiff[held, at, at] *= _PINNED
             step = np.linalg.solve(stiff, gradient)[..., 0]
-            points = points + step / np.maximum(1, np.abs(step / largest).max(-1, keepdims=True))
-            points[:, -2] = np.clip(points[:, -2], 0, 1 / _VISIBILITY_PRIOR)
-            if (step * gradient[..., 0]).sum(-1).max() < 0.01:
+            points = points + step / np.maximum(1, np.abs(step / longest).max(-1, keepdims=True))
+            points[:, at] = points[:, at].clip(low, high)
+            if (step * gradient[..., 0]).sum(-1).max() < _SETTLED:
                 break
-        best = self._mismatch(points)[1].argmin() if fresh else 0
-        self._point, self._information = points[best], information[best]
+        return points, information

@@ -11,7 +11,6 @@ from qse_agents.estimators.bayes.family import Family, Response
 from qse_agents.estimators.bayes.kalman import Kalman, Motion
 from qse_agents.estimators.bayes.particles import Particles, Summary
 from qse_agents.estimators.bayes.turned import TurnedQubits
-from qse_agents.tomography import design
 from qse_agents.tomography.ansatz import ansatz_of
 from qse_agents.validation import Options, real, whole
 from qse_gym.devices.state_model import StateModel

@@ -18,6 +18,7 @@ from qse_gym.backends.inputs import (
     all_finite,
     as_array,
 )
+from qse_gym.backends.lanes import WIDTH
 from qse_gym.backends.mps import MatrixProductState, TooEntangled
 from qse_gym.backends.mps_readout import MAX_BOND, Readout
 from qse_gym.backends.mps_sweep import Entries, sweep
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 # Measured seconds for a row of a batch. Only their ratios matter, to choose an engine.
 _QUBIT, _PRODUCT, _READ_PRODUCT, _AMPLITUDE = 14e-9, 0.35e-9, 5e-9, 0.3e-9
+_MATMUL_QUBIT, _MATMUL_PRODUCT = 7e-6, 0.17e-9  # With NumPy's products, one row at a time.
 _COARSE = 1e-4  # Above this, 1 - p has ten good digits.
 _REAL, _NO_SLOPES = np.dtype(float), np.empty((0, 0))
 
@@ -59,6 +61,8 @@ class LocalSimulator(Simulator):
         self.wide = self.n_qubits > checks.MAX_QUBITS  # No state vector fits.
         self._entries, self._size = Entries.of(state.tensors), 1 << self.n_qubits
         self.seconds = _QUBIT * self.n_qubits + _PRODUCT * self._entries.products  # For a probe.
+        products = sum(tensor.size * (len(tensor) + tensor.shape[2]) for tensor in state.tensors)
+        self._matmul_seconds = _MATMUL_QUBIT * self.n_qubits + _MATMUL_PRODUCT * products
 
     @cached_property
     def _engine(self) -> Any:  # type: ignore[override]
@@ -96,7 +100,13 @@ class LocalSimulator(Simulator):
         """`success_probability(states[rows], angles)` without a copy or a check of the values."""
         if states.ndim < 3:
             return super().overlap(states, rows, angles)
-        return self._swept(states, rows, angles, _NO_SLOPES)
+        # The compiled sweep takes as long for one row as for four, and large bonds suit BLAS.
+        if len(rows) * self._matmul_seconds >= max(len(rows), WIDTH) * self.seconds or not len(
+            rows
+        ):
+            return self._swept(states, rows, angles, _NO_SLOPES)
+        matrices = rotations.matrices(self.remaining(states, rows, angles))
+        return np.minimum(np.abs([self.state.overlap(row) for row in matrices]) ** 2, 1)
 
     def infidelity(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """1 - `overlap`, with all its digits near 0."""
@@ -119,6 +129,8 @@ class LocalSimulator(Simulator):
 
     def remaining(self, turns: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """[B, n, 4]: the turns that are left of `turns[rows]` after the rotations by `angles`."""
+        if angles.shape != (len(rows), self.n_angles) or turns.shape[1:] != (self.n_qubits, 4):
+            raise InputError(MESSAGES[BAD_SHAPES])
         left = turns[rows]
         rotations.follow(left, np.arange(len(rows)), rotations.from_angles(angles))
         return left

@@ -19,7 +19,7 @@ from qse_gym.errors import InputError
 from qse_gym.physics.states import PAULIS
 
 MAX_QUBITS = 512
-MAX_BOND = 128  # A sweep then takes about 5 ms a qubit, and a gate about 50 ms.
+MAX_BOND = 128  # A probe then takes about 2 ms a qubit.
 ROUNDING = 3e-14  # A Schmidt coefficient below this is the rounding error of one that is zero.
 
 
@@ -89,6 +89,15 @@ class MatrixProductState:
         for tensor in self.tensors[n // 2 :][::-1]:
             high = np.einsum("jb,asb->jsa", high, tensor).reshape(-1, tensor.shape[0])
         return (high @ low.T).ravel()
+
+    def overlap(self, matrices: np.ndarray) -> complex:
+        """<ψ|M|ψ>, where `matrices[n, 2, 2]` are the factors of M."""
+        edge = np.ones((1, 1), complex)
+        for matrix, tensor in zip(matrices, self.tensors, strict=True):
+            left, _, right = tensor.shape
+            turned = matrix @ (edge @ tensor.reshape(left, -1)).reshape(left, 2, right)
+            edge = tensor.reshape(-1, right).conj().T @ turned.reshape(-1, right)
+        return edge[0, 0]
 
     def infidelities(self, matrices: np.ndarray) -> np.ndarray:
         """[B] values of 1 - |<ψ|M|ψ>|², where `matrices[B, n, 2, 2]` are M's unitary factors.
@@ -180,9 +189,9 @@ def symmetric_state(amplitudes: np.ndarray) -> MatrixProductState:
         tensors.append(np.sqrt(shares) * (before[:, None, None] + [[0], [1]] == after))
     mirrored = [tensor.T for tensor in tensors[: n - half]][::-1]
     low, high = ones[half], ones[n - half]
-    shares = [
+    splits = [
         [math.comb(half, i) * math.comb(n - half, j) / math.comb(n, i + j) for j in high.tolist()]
         for i in low.tolist()
     ]
-    tensors[-1] = tensors[-1] @ (np.sqrt(shares) * amplitudes[low[:, None] + high])
+    tensors[-1] = tensors[-1] @ (np.sqrt(splits) * amplitudes[low[:, None] + high])
     return MatrixProductState((*tensors, *mirrored), symmetric=True)

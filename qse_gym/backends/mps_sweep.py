@@ -32,7 +32,7 @@ class Entries(NamedTuple):
         return cls(
             np.array([*map(len, tensors), 1]),
             np.cumsum([0, *map(np.count_nonzero, tensors)]),
-            np.cumsum([0, *map(np.size, tensors)]),
+            np.cumsum([0, *(_pitch.py_func(len(tensor)) * tensor[0].size for tensor in tensors)]),
             np.ascontiguousarray(np.concatenate([np.argwhere(tensor) for tensor in tensors])),
             np.concatenate([tensor[tensor != 0] for tensor in tensors], dtype=complex),
         )
@@ -41,6 +41,12 @@ class Entries(NamedTuple):
     def products(self) -> int:
         """How many complex products a sweep takes."""
         return int(np.diff(self.starts) @ (self.bonds[:-1] + self.bonds[1:]) + 2 * self.blocks[-1])
+
+
+@inlined
+def _pitch(bond: int) -> int:
+    """The cells from one row to the next. With a multiple of 8, a column would evict itself."""
+    return bond + (bond % 8 == 0)
 
 
 @inlined
@@ -108,23 +114,29 @@ def _forward(state: Any, matrices: Any, edge: Any, kept: Any, keep: bool) -> Any
     _put(edge, 0, (spread(1.0), spread(0.0)))
     for q in range(n):
         left, right = bonds[q], bonds[q + 1]
-        block, half = advance(kept, CELL * blocks[q] if keep else 0), left * right
+        row, next_row = _pitch(left), _pitch(right)
+        block, half = advance(kept, CELL * blocks[q] if keep else 0), row * right
         _clear(block, 2 * half)
         for e in range(starts[q], starts[q + 1]):
-            to = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * left))
-            source = advance(edge, CELL * places[3 * e] * left)
+            to = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * row))
+            source = advance(edge, CELL * places[3 * e] * row)
             _add(to, 1, source, 1, left, (spread(values[2 * e]), spread(values[2 * e + 1])))
         a, b = _get(matrices, 2 * q), _get(matrices, 2 * q + 1)
         for i in range(half):
             x, y = _turned(a, b, _get(block, i), _get(block, half + i))
             _put(block, i, x)
             _put(block, half + i, y)
-        _clear(edge, right * right)
+        _clear(edge, right * next_row)
         for e in range(starts[q], starts[q + 1]):
             to = advance(edge, CELL * places[3 * e + 2])
             source = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e]))
             _add(
-                to, right, source, left, right, (spread(values[2 * e]), spread(-values[2 * e + 1]))
+                to,
+                next_row,
+                source,
+                row,
+                right,
+                (spread(values[2 * e]), spread(-values[2 * e + 1])),
             )
     return _get(edge, 0)
 
@@ -136,13 +148,19 @@ def _backward(state: Any, matrices: Any, edge: Any, kept: Any, block: Any) -> No
     _put(edge, 0, _conjugate(_get(edge, 0)))
     for q in range(n - 1, -1, -1):
         left, right = bonds[q], bonds[q + 1]
-        turned, half = advance(kept, CELL * blocks[q]), left * right
+        row, next_row = _pitch(left), _pitch(right)
+        turned, half = advance(kept, CELL * blocks[q]), row * right
         _clear(block, 2 * half)
         for e in range(starts[q], starts[q + 1]):
             to = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e]))
             source = advance(edge, CELL * places[3 * e + 2])
             _add(
-                to, left, source, right, right, (spread(values[2 * e]), spread(-values[2 * e + 1]))
+                to,
+                row,
+                source,
+                next_row,
+                right,
+                (spread(values[2 * e]), spread(-values[2 * e + 1])),
             )
         a, b = _get(matrices, 2 * q), _get(matrices, 2 * q + 1)
         up = down = zeros = ones = spread(0.0), spread(0.0)
@@ -157,10 +175,10 @@ def _backward(state: Any, matrices: Any, edge: Any, kept: Any, block: Any) -> No
             zeros, ones = _plus(zeros, u, x), _plus(ones, v, y)
         _put(matrices, 2 * q, (up[1] + down[1], down[0] - up[0]))
         store(matrices, MATRIX * q + CELL, zeros[1] - ones[1])
-        _clear(edge, left * left)
+        _clear(edge, left * row)
         for e in range(starts[q], starts[q + 1]):
-            to = advance(edge, CELL * places[3 * e] * left)
-            source = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * left))
+            to = advance(edge, CELL * places[3 * e] * row)
+            source = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * row))
             _add(to, 1, source, 1, left, (spread(values[2 * e]), spread(values[2 * e + 1])))
 
 
@@ -186,7 +204,7 @@ def sweep(
         if not 0 <= row < len(turns):
             return False
     for bond in bonds:
-        widest = max(widest, bond * bond)
+        widest = max(widest, bond * (bond + 1))
     memory = np.empty(MATRIX * n + CELL * (1 + 3 * widest + keep * blocks[n]))
     inputs = pointer(turns), pointer(rows), pointer(angles), len(rows)
     state = n, pointer(bonds), pointer(starts), pointer(blocks), pointer(places), pointer(values)

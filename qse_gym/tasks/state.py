@@ -211,7 +211,7 @@ class StateTask(Task):
             return None
         if isinstance(self._given, MatrixProductState):
             return len(self._given.directions[0])
-        return bounds.local_parameters(self.nominal)
+        return bounds.local_parameters(np.asarray(self.nominal))
 
     def limit(self, shots: float) -> float | None:
         model, size = self.model, 2**self.model.n_qubits

@@ -12,7 +12,7 @@ from qse_gym.physics import rotations, states
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LEGEND = {"loc": "upper center", "fontsize": "small", "columnspacing": 1, "frameon": False}
+_LEGEND: dict = {"loc": "upper center", "fontsize": "small", "columnspacing": 1, "frameon": False}
 
 
 def draw_bloch_vectors(axes: Axes, rotated: np.ndarray) -> None:

@@ -51,7 +51,9 @@ def _aer_loaded(simulator: LocalSimulator, matrices: np.ndarray) -> Chance:
     tensors, schmidt = simulator.state.canonical
     gammas = [tensor / values for tensor, values in zip(tensors, [*schmidt[1:], 1], strict=True)]
     circuit, aer = QuantumCircuit(len(tensors)), AerSimulator(method="matrix_product_state")
-    circuit.set_matrix_product_state(([(g[:, 0], g[:, 1]) for g in gammas], schmidt[1:]))
+    circuit.set_matrix_product_state(
+        ([(g[:, 0].copy(), g[:, 1].copy()) for g in gammas], schmidt[1:])
+    )
     for qubit, matrix in enumerate(matrices):
         circuit.unitary(matrix, qubit)
     circuit.save_matrix_product_state()

@@ -115,7 +115,7 @@ def hidden_and_probes(n, spread, count=5):
     return np.random.default_rng(n).normal(0, spread, (2, count, 3 * n))
 
 
-@pytest.mark.parametrize(("n", "depth"), [(1, 1), (2, 2), (7, 3), (12, 6), (16, 4)])
+@pytest.mark.parametrize(("n", "depth"), [(1, 1), (2, 2), (7, 3), (12, 6), (14, 14), (16, 4)])
 def test_the_sweep_agrees_with_the_state_vector(n, depth):
     simulator = local(brickwork(n, depth, seed=n))
     hidden, probes = hidden_and_probes(n, n**-0.5)
@@ -144,8 +144,9 @@ def test_the_sweep_agrees_with_aer_on_60_qubits(family):
     assert expected > 0.1 and found == pytest.approx(expected, abs=1e-9)
 
 
-def test_slopes_are_the_derivatives_of_the_chance():
-    simulator = local(brickwork(30, 4))
+@pytest.mark.parametrize("depth", [4, 8, 11])
+def test_slopes_are_the_derivatives_of_the_chance(depth):
+    simulator = local(brickwork(30, depth))
     hidden, probes = hidden_and_probes(30, 0.1)
     turns, nudge = simulator.turns(hidden), 1e-5 * hidden_and_probes(30, 1)[1, ::-1]
     up, down = (
@@ -153,7 +154,7 @@ def test_slopes_are_the_derivatives_of_the_chance():
         for vectors in (nudge.reshape(5, 30, 3), -nudge.reshape(5, 30, 3))
     )
     chances, slopes = simulator.slopes(turns, probes)
-    np.testing.assert_array_equal(chances, simulator.success_probability(turns, probes))
+    np.testing.assert_allclose(chances, simulator.success_probability(turns, probes), rtol=1e-12)
     np.testing.assert_allclose(np.vecdot(slopes, nudge), (up - down) / 2, rtol=1e-6)
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from qse_agents.estimators.bayes.family import Family
 from qse_gym.backends.simulator import Simulator
+from qse_gym.compiled import compiled
 
-_MOST_WHITE, _WHITE_POWER = 0.6, 10  # w = 0.6·u¹⁰ for a uniform u: below 1% two times in three.
+_MOST_WHITE, _WHITE_POWER = 0.6, 16  # w = 0.6·u¹⁶ for a uniform u: below 1% three times in four.
 _LEAST_WHITE = 1e-5  # Keeps single-precision chances away from 0 and 1.
 _ACCEPTANCE = 0.3  # At which a random walk mixes about the fastest.
-_ANCHORS = 3
-_ASCENTS = 5
+_ANCHORS = 4
+_ASCENTS = 4
 
 
 class Summary(NamedTuple):
@@ -52,9 +53,7 @@ class Particles:
         chances, weights = _chances(states, self.quantiles, vectors), np.float32(self.weights)
         mean = chances @ weights
         shifts = (chances - mean[:, None]) * weights
-        overlaps = states.conj() @ states[self.rng.permutation(drawn)[:_ANCHORS]].T
-        images = (overlaps[:, :, None] * states[:, None]).reshape(len(states), -1)
-        change = shifts @ images.view(np.float32)
+        change = shifts @ _images(states, drawn[:: -(-choice // _ANCHORS)]).view(np.float32)
         return angles[np.argmax(np.vecdot(change, change) / (mean * (1 - mean)))]
 
     def tell(self, angles: np.ndarray, counts: np.ndarray, binary: bool) -> None:
@@ -119,18 +118,42 @@ class Particles:
             self._stride = min(self._stride * math.exp(len(taken) / count - _ACCEPTANCE), 2)
 
 
+@compiled(fastmath=True)
 def _white(quantiles: np.ndarray) -> np.ndarray:
-    return _LEAST_WHITE + _MOST_WHITE * np.float32(quantiles) ** _WHITE_POWER
+    return (_LEAST_WHITE + _MOST_WHITE * quantiles**_WHITE_POWER).astype(np.float32)
 
 
 def _chances(states: np.ndarray, quantiles: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """[M, N] for M outcomes' `vectors` and N particles."""
     parts = np.concatenate([vectors, 1j * vectors]).view(np.float32) @ states.view(np.float32).T
-    parts *= parts
-    chances, white = parts[: len(vectors)] + parts[len(vectors) :], _white(quantiles)
-    chances *= 1 - white
-    chances += white / states.shape[1]
+    return _mixed(parts, _white(quantiles), np.float32(1 / states.shape[1]))
+
+
+@compiled(fastmath=True)
+def _mixed(parts: np.ndarray, white: np.ndarray, share: float) -> np.ndarray:
+    """The chances, from the amplitudes' real parts stacked on their imaginary ones."""
+    count = len(parts) // 2
+    chances = np.empty((count, len(white)), np.float32)
+    for i in range(count):
+        for j in range(len(white)):
+            pure = parts[i, j] * parts[i, j] + parts[count + i, j] * parts[count + i, j]
+            chances[i, j] = pure + white[j] * (share - pure)
     return chances
+
+
+@compiled(fastmath=True)
+def _images(states: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """[N, A·d]: each |ψ⟩⟨ψ| applied to the states with the indices `anchors`."""
+    count, size = states.shape
+    images = np.empty((count, len(anchors) * size), np.complex64)
+    for i in range(count):
+        for place, anchor in enumerate(anchors):
+            overlap = np.complex64(0)
+            for j in range(size):
+                overlap += states[i, j].conjugate() * states[anchor, j]
+            for j in range(size):
+                images[i, place * size + j] = overlap * states[i, j]
+    return images
 
 
 def _log_likelihood(

@@ -43,6 +43,7 @@ OPTIMISERS = {
     "gp": Entry(
         "Gaussian-process optimisation", {"any": "baselines.gaussian_process:GaussianProcess"}
     ),
+    "scripted": Entry("a hand-written policy", {"any": "baselines.scripted:Scripted"}),
     "random": Entry("the best of random probes", {"any": "baselines.random_search:RandomSearch"}),
 }
 

@@ -78,3 +78,11 @@ def test_ssml_answers_with_its_longest_run(recall):
 def test_bad_options_are_refused_by_name(name, option, value):
     with pytest.raises(ValueError, match=option):
         make_agent(name, **{option: value})
+
+
+def test_the_scripted_rule_nears_the_limit_and_annealing_is_why():
+    annealed, constant = (
+        evaluate("QSE-GHZ-v0", "scripted", episodes=24, seed=2027, options=options)
+        for options in ({}, {"annealing": 0})
+    )
+    assert annealed.median < min(3 * annealed.limits[-1], constant.median)

@@ -3,13 +3,19 @@
 import pytest
 
 from qse_agents.cli import main
+from qse_gym.errors import InputError
 
 AGENT = "class Agent:\n    def run(self, lab, rng):\n        {}\n"
 
 
 @pytest.mark.parametrize(
     ("bug", "kind"),
-    [("int('x')", ValueError), ("len(3)", TypeError), ("open('absent.txt')", FileNotFoundError)],
+    [
+        ("int('x')", ValueError),
+        ("len(3)", TypeError),
+        ("lab.measure([1, 2, 3])", InputError),
+        ("open('absent.txt')", FileNotFoundError),
+    ],
 )
 def test_a_bug_in_an_agent_is_raised(tmp_path, monkeypatch, bug, kind):
     module = f"buggy_{kind.__name__}"

@@ -11,6 +11,7 @@ import typer
 COMMANDS = tuple(
     name for _, name, _ in iter_modules(__path__) if name[0] != "_" and name != "console"
 )
+_OURS = ("qse_gym", "qse_agents")
 
 
 def make_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
@@ -47,11 +48,13 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Ours, or the system's answer to a request of ours, such as a file that is not there."""
+    """Ours, or the system's answer to a request of ours, with none of a user's code in between."""
     from qse_gym.errors import QSEError
 
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
-    *_, asker = (package for package in packages if package not in sys.stdlib_module_names)
-    ours = asker in ("qse_gym", "qse_agents")
-    return isinstance(error, QSEError | MemoryError) or (ours and isinstance(error, OSError))
+    modules = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = [(m.get("__name__", "").partition(".")[0], m.get("__file__") or "") for m in modules]
+    callers = [(name, file) for name, file in packages if name not in sys.stdlib_module_names]
+    if any(name not in _OURS and file and "-packages" not in file for name, file in callers):
+        return False
+    asked_by_us = callers[-1][0] in _OURS
+    return isinstance(error, QSEError | MemoryError) or (asked_by_us and isinstance(error, OSError))

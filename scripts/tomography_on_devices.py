@@ -1,4 +1,4 @@
-"""Compare `estimate` with qiskit-experiments on IBM's fake devices, and print the manual's table."""
+"""Compare `estimate` with qiskit-experiments on IBM's fake devices."""
 
 import numpy as np
 from qiskit import QuantumCircuit, transpile
@@ -61,12 +61,10 @@ def fakes(runs: int = 8) -> Table:
             truth = np.vdot(target, rho @ target).real
             for seed in range(SEED, SEED + runs):
                 ours = estimate(native, noise=simulator.options.noise_model, seed=seed)
-                peer = MitigatedStateTomography(native)
+                peer = MitigatedStateTomography(native, backend=simulator)
                 peer.set_transpile_options(optimization_level=0)
                 shots = -(-ours.shots_used // (3**native.num_qubits + 2))
-                data = peer.run(
-                    simulator, backend_run=True, shots=shots, seed_simulator=seed * 10**6
-                )
+                data = peer.run(backend_run=True, shots=shots, seed_simulator=seed * 10**6)
                 theirs = (
                     data.block_for_results()
                     .analysis_results("state", dataframe=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING
 from qse_agents.cli.console import print_table
 
 if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+
     from qse_agents.tomography.result import Estimate
 
 MOST_ROWS = 8
@@ -49,6 +52,11 @@ def _facts(result: Estimate) -> dict[str, str]:
         facts["Model check"] = (
             f"{'REJECTED' if test.rejected else 'passed'} (p = {test.p_value:.2g})"
         )
+    if (scan := result.parity_scan) is not None:
+        facts["Populations"], facts["Coherence"] = f"{scan.population:.3f}", f"{scan.coherence:.3f}"
+        facts["Phase"] = f"{scan.phase:z.3f} radians"
+    if result.correction is not None:
+        facts["Misrotated qubits (X, Y, Z)"] = _misrotated(result.correction)
     if (errors := result.readout_error) is not None:
         rates = errors.mean(axis=1)
         listed = ", ".join(f"{rate:.2%}" for rate in rates) + " from qubit 0 on"
@@ -57,6 +65,14 @@ def _facts(result: Estimate) -> dict[str, str]:
     if result.physical_qubits is not None:
         facts["Physical qubits"] = ", ".join(map(str, result.physical_qubits))
     return facts | {"Shots used": f"{result.shots_used:,}"}
+
+
+def _misrotated(correction: QuantumCircuit) -> str:
+    turns = {correction.find_bit(step.qubits[0]).index: step.params for step in correction.data}
+    largest = sorted(turns, key=lambda qubit: -math.hypot(*turns[qubit]))[:MOST_ROWS]
+    listed = [f"{q}: ({', '.join(f'{-angle:z.3f}' for angle in turns[q])})" for q in largest]
+    more = f" and {len(turns) - len(listed)} more" * (len(turns) > len(listed))
+    return f"{'; '.join(listed)} radians{more}" if listed else "none stands out"
 
 
 def _eigenvector(result: Estimate) -> None:

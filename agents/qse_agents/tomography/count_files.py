@@ -72,7 +72,9 @@ def _json(path: Path, encoding: str) -> dict[str, Any]:
     content = _parsed(path, encoding)
     parts = {key.lower(): content[key] for key in content} if isinstance(content, dict) else {}
     parts = {key: parts[key] for key in _PARTS if key in parts} if "counts" in parts else {}
-    parts = parts or {"counts": content}
+    if not parts and isinstance(content, dict):  # The counts stand at the top, beside the rest.
+        parts = {key: content.pop(key) for key in _PARTS if key in content}
+    parts = {"counts": content} | parts
     if "operators" in parts:
         parts["operators"] = _complex(parts["operators"])
     elif isinstance(records := parts["counts"], list):

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from qse_agents.tomography import ghz_record
 from qse_agents.tomography.inference import Inference
 from qse_agents.tomography.likelihood import Data
 from qse_agents.tomography.operators import Listed, ProductBases
-from qse_agents.tomography.readout import Readout, prepared_bits
+from qse_agents.tomography.readout import Readout
 from qse_agents.tomography.result import Estimate
 from qse_agents.tomography.target import hermitian, numbers, target_factor
 from qse_gym import checks
@@ -44,11 +45,13 @@ def fit_counts(
               `MitigatedStateTomography`, whose calibration and target are then used.
             - Photon coincidences at one unknown rate, `{"HH": 34749, "RD": 15132, ...}`, with
               D, A = (H ± V)/√2 and L, R = (H ± iV)/√2. The first photon is the leftmost factor.
+            - A GHZ state of any width, `{"populations": counts, "parity": {φ: counts, ...}}`:
+              bitstrings along Z, and bitstrings or (even, odd) along cos φ·X + sin φ·Y.
             - With `operators`: [K] counts at one unknown rate, or [M, K] for M settings that each
               had their own number of shots.
         target: The ideal state: a vector, a density matrix, a circuit, or a file that holds one.
         operators: A ket [d] or a positive matrix [d, d] for each count.
-        calibration: For Pauli counts, those of prepared bitstrings: `{"00": counts, "11": counts}`.
+        calibration: For bitstrings, the counts of prepared ones: `{"00": counts, "11": counts}`.
             Without it the readout is taken to be ideal.
         seed: Of the fit's starting points.
         progress: Whether a long fit shows a bar in a terminal.
@@ -59,6 +62,8 @@ def fit_counts(
         counts, own_calibration, own_target = unpacked(counts)
         calibration = own_calibration if calibration is None else calibration
         target = own_target if target is None else target
+    if isinstance(counts, Mapping) and counts.keys() >= ghz_record.KEYS:
+        return ghz_record.fit_ghz(counts, target, calibration)
     if operators is not None:
         kind, data = "operators", _listed(counts, operators)
     elif not isinstance(counts, Mapping) or not counts:
@@ -176,10 +181,4 @@ def _whole(counts: Any) -> np.ndarray:
 def _calibration(calibration: Any, data: Data) -> Readout:
     if not isinstance(data.operators, ProductBases):
         raise InputError("A calibration needs Pauli counts. Otherwise put it into the operators.")
-    n = data.operators.n_qubits
-    prepared = prepared_bits(calibration, n)
-    readout = Readout.of(prepared, [Bitstrings(n).checked(each) for each in calibration.values()])
-    if not readout.complete:
-        qubit, bit = np.argwhere(readout.trials == 0)[0]
-        raise InputError(f"The calibration never prepares qubit {qubit} in {bit}.")
-    return readout
+    return Readout.told(calibration, data.operators.n_qubits)

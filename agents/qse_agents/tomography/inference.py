@@ -217,11 +217,7 @@ class Inference:
             slopes = backwards(weights * data.counts.sum(axis=1, keepdims=True))[1][1:]
         else:
             slopes = contractions.flip_slopes(weights, data.counts, data.calibration.flips)
-        # Each error that the calibration counts moves the estimate by one step.
-        steps, known = -slopes.reshape(-1, 2) / data.calibration.trials, data.calibration
-        variances = known.variances * known.trials**2 * steps**2
-        third = total.third + np.vdot(variances, steps)
-        return Sum(total.value, total.variance + float(variances.sum()), float(third))
+        return data.calibration.widened(total, -slopes.reshape(-1, 2))
 
     def _drawn(self, projector: np.ndarray) -> Sum | None:
         """The fidelity from a random part of the Pauli settings, by Horvitz and Thompson's rule.

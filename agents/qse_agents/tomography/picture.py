@@ -1,10 +1,13 @@
-"""A picture of a density matrix, and of how well it explains the counts."""
+"""Pictures of an estimate."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from qse_agents.tomography.inference import Inference
+from qse_agents.tomography.intervals import Z
 
 MOST_ROWS = 32
 _NUMBERED_ROWS = 4  # Up to here each entry is written out.
@@ -13,6 +16,7 @@ _LEAST_EXPECTED = 3  # The residual of a rarer outcome is far from normal.
 
 
 def draw(inference: Inference, headline: str) -> Figure:
+    """A density matrix beside its target, and how well it explains the counts."""
     rho, target = inference.rho, inference.target
     panels = {"estimate": rho}
     if target is not None:
@@ -78,3 +82,45 @@ def _residuals(scatter: Axes, histogram: Axes, inference: Inference) -> None:
     histogram.plot(normal, heights, "k", linewidth=1, label="shot noise")
     histogram.set_xlabel("density")
     histogram.legend(frameon=False, fontsize=8)
+
+
+def draw_qubits(result: Any) -> Figure:
+    """Whatever is known of a wide state: its parity scan, misrotations and readout errors.
+
+    `result` is an `Estimate`.
+    """
+    panels = {_parity: result.parity_scan, _turns: result.misrotation, _flips: result.readout_error}
+    drawn = [panel for panel, content in panels.items() if content is not None]
+    figure = Figure(figsize=(10, 1 + 2.8 * max(len(drawn), 1)), layout="constrained")
+    for row, panel in enumerate(drawn, 1):
+        panel(axes := figure.add_subplot(len(drawn), 1, row), result)
+        axes.legend(frameon=False, ncols=3, loc="lower right", bbox_to_anchor=(1, 1))
+    figure.suptitle(f"{result.n_qubits} qubits: {result.headline}", fontsize=11)
+    return figure
+
+
+def _turns(axes: Axes, result: Any) -> None:
+    for i, (name, marker) in enumerate(zip("XYZ", "os^", strict=True)):
+        angles, errors = result.misrotation[:, i], result.misrotation_error[:, i]
+        known = np.flatnonzero(errors < np.pi)
+        style = {"markersize": 3, "elinewidth": 0.7, "label": f"about {name}"}
+        axes.errorbar(known + (i - 1) / 5, angles[known], Z * errors[known], fmt=marker, **style)
+    axes.axhline(0, color="black", linewidth=0.5)
+    axes.set(xlabel="qubit", ylabel="misrotation (radians, 95%)", xlim=(-1, result.n_qubits))
+
+
+def _flips(axes: Axes, result: Any) -> None:
+    for bit, rates in enumerate(100 * result.readout_error.T):
+        places = np.arange(len(rates)) + 0.4 * bit - 0.2
+        axes.bar(places, rates, 0.4, label=f"{bit} read as {1 - bit}")
+    axes.set(xlabel="qubit", ylabel="readout error (%)", xlim=(-1, result.n_qubits))
+
+
+def _parity(axes: Axes, result: Any) -> None:
+    scan = result.parity_scan
+    angles = np.linspace(scan.angles.min(), scan.angles.max(), 2000)
+    curve = scan.coherence * np.cos(result.n_qubits * angles - scan.phase)
+    label = f"coherence {scan.coherence:.3f}; populations {scan.population:.3f}"
+    axes.plot(angles, curve, linewidth=0.8, label=label)
+    axes.errorbar(scan.angles, scan.parities, Z * scan.errors, fmt="k.", label="measured, 95%")
+    axes.set(xlabel="angle of the axis from X (radians)", ylabel="parity", ylim=(-1.1, 1.1))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from qse_agents.tomography.intervals import Sum
 from qse_gym.devices.outcomes import Bitstrings, Counts
 from qse_gym.errors import InputError
 
@@ -34,6 +35,16 @@ class Readout:
         known = np.stack([1 - prepared, prepared], axis=2)
         errors = (known * np.stack([ones, shots - ones], axis=2)).sum(axis=0)
         return cls(errors, (known * shots[..., None]).sum(axis=0), int(shots.sum()))
+
+    @classmethod
+    def told(cls, calibration: Any, n_qubits: int) -> "Readout":
+        """From a user's counts of prepared bitstrings, such as {"00": counts, "11": counts}."""
+        prepared, outcomes = prepared_bits(calibration, n_qubits), Bitstrings(n_qubits)
+        readout = cls.of(prepared, [outcomes.checked(each) for each in calibration.values()])
+        if not readout.complete:
+            qubit, bit = np.argwhere(readout.trials == 0)[0]
+            raise InputError(f"The calibration never prepares qubit {qubit} in {bit}.")
+        return readout
 
     @classmethod
     def _of_successes(cls, prepared: np.ndarray, counts: np.ndarray) -> "Readout":
@@ -64,9 +75,16 @@ class Readout:
 
     @property
     def variances(self) -> np.ndarray:
-        """Of `flips`. Half a count is added, since no error seen does not mean none."""
-        rates = (self.errors + 0.5) / (self.trials + 1)
+        """Of `flips`. Two errors are shared among them, since none seen does not mean none."""
+        unseen = min(2 / self.errors.size, 0.5)
+        rates = (self.errors + unseen) / (self.trials + 2 * unseen)
         return rates * (1 - rates) / self.trials
+
+    def widened(self, total: Sum, slopes: np.ndarray) -> Sum:
+        """An estimate that rests on `flips` with these `slopes`, with their uncertainty added."""
+        variances = self.variances * slopes**2
+        third = total.third + np.vdot(variances, slopes / self.trials)  # Errors come one by one.
+        return Sum(total.value, total.variance + float(variances.sum()), float(third))
 
     def loss(self, flips: np.ndarray) -> tuple[float, np.ndarray]:
         """Minus the log-likelihood, and its gradient."""
@@ -81,6 +99,12 @@ def bit_records(counts: Counts, n_qubits: int) -> tuple[np.ndarray, np.ndarray]:
         return _bits(counts, n_qubits), np.array([*counts.values()])
     seen = np.flatnonzero(tallies := np.array(counts))
     return seen[:, None] >> np.arange(n_qubits) & 1, tallies[seen]
+
+
+def undone(bits: np.ndarray, flips: np.ndarray) -> np.ndarray:
+    """For `bits[R, n]` as read: unbiased estimates of the true signs, +1 for 0 and -1 for 1."""
+    up, down = flips.T
+    return (1 - 2 * bits + up - down) / (1 - up - down)
 
 
 def prepared_bits(calibration: Any, n_qubits: int) -> np.ndarray:

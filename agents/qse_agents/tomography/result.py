@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,17 @@ _RECORDED_DIMENSION = 64  # A larger density matrix is only in its own file, and
 Interval = tuple[float, float]
 
 
+class ParityScan(NamedTuple):
+    """A GHZ state's parity, fitted by coherence·cos(n·angle - phase), and its populations."""
+
+    population: float  # Of |0...0> and |1...1> together.
+    coherence: float
+    phase: float
+    angles: np.ndarray
+    parities: np.ndarray
+    errors: np.ndarray  # Their standard errors.
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate:
     """A device's state ρ, with a 95% interval on each figure.
@@ -50,6 +61,11 @@ class Estimate:
         rank: How many pure states, in white noise, the data called for.
         eigenvector_infidelity: Between `state` and a pure target. It shows a coherent error, and
             is blind to mixedness.
+        misrotation: Past 10 qubits, [n, 3]: the smallest rotation vectors, in radians, that turn
+            the target's qubits to where the device's are.
+        misrotation_error: Their standard errors; π where the counts do not show one.
+        correction: A circuit that undoes the misrotations that stand out from the noise.
+        parity_scan: Of a GHZ state's populations and parity.
         readout_error: [n, 2]: each qubit's chances to read 1 for 0, and 0 for 1, if calibrated.
         model_check: Whether any state explains the counts.
         warnings: Sentences on whatever limits the trust in these figures.
@@ -70,6 +86,10 @@ class Estimate:
     eigenvalues: np.ndarray | None = field(default=None, repr=False)
     rank: int | None = None
     eigenvector_infidelity: float | None = None
+    misrotation: np.ndarray | None = field(default=None, repr=False)
+    misrotation_error: np.ndarray | None = field(default=None, repr=False)
+    correction: QuantumCircuit | None = field(default=None, repr=False)
+    parity_scan: ParityScan | None = field(default=None, repr=False)
     readout_error: np.ndarray | None = field(default=None, repr=False)
     model_check: model_check.ModelCheck | None = None
     warnings: tuple[str, ...] = ()
@@ -160,10 +180,10 @@ class Estimate:
         return qasm2.dumps(self.circuit)
 
     def figure(self) -> Figure:
-        """The real and imaginary parts of ρ beside the target's, and the counts' residuals."""
-        from qse_agents.tomography.picture import draw
+        """ρ beside the target's, with the counts' residuals; or else the errors of each qubit."""
+        from qse_agents.tomography.picture import draw, draw_qubits
 
-        return draw(self._dense(), self.headline)
+        return draw_qubits(self) if self.inference is None else draw(self.inference, self.headline)
 
     @property
     def headline(self) -> str:
@@ -178,9 +198,8 @@ class Estimate:
 
     def record(self) -> dict[str, Any]:
         """Everything as JSON values. A complex number is [real, imaginary]."""
-        skipped = ("log", "inference")
-        record = {key: _plain(value) for key, value in vars(self).items() if key not in skipped}
-        record.pop("circuit", None)
+        names = (each.name for each in fields(self) if each.name not in ("log", "inference"))
+        record = {name: _plain(getattr(self, name)) for name in names}
         if self.model_check is not None:
             test = self.model_check
             record["model_check"] = {**asdict(test), "rejected": test.rejected}
@@ -204,9 +223,9 @@ class Estimate:
             if (array := getattr(self, name)) is not None:
                 with storage.atomic(folder / f"{name}.npy") as scratch:
                     np.save(scratch, array)
-        if record.get("circuit"):
-            with storage.atomic(folder / "circuit.qasm") as scratch:
-                scratch.write_text(record["circuit"] + "\n", "utf-8")
+        for name in filter(record.get, ("circuit", "correction")):
+            with storage.atomic(folder / f"{name}.qasm") as scratch:
+                scratch.write_text(record[name] + "\n", "utf-8")
         figure = self.figure()
         for name in ("state.png", "state.pdf"):
             with storage.atomic(folder / name) as scratch:
@@ -258,6 +277,12 @@ def _warnings(inference: Inference, vague: bool) -> tuple[str, ...]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, ParityScan):
+        return {key: _plain(part) for key, part in value._asdict().items()}
+    if hasattr(value, "count_ops"):
+        from qiskit import qasm2
+
+        return qasm2.dumps(value.decompose("rv"))
     if not isinstance(value, np.ndarray):
         return list(value) if isinstance(value, tuple) else value
     if value.size > _RECORDED_DIMENSION**2:

@@ -15,7 +15,6 @@ from qse_agents.calibration.recorder import record
 from qse_agents.tomography import design, schemes, settings
 from qse_agents.tomography.readout import prepared_bits
 from qse_agents.tomography.result import Estimate
-from qse_agents.tomography.target import target_factor
 from qse_gym import checks
 from qse_gym.devices.apparatus import Apparatus, Order
 from qse_gym.devices.outcomes import Bitstrings
@@ -26,7 +25,7 @@ from qse_gym.physics.gates import Circuit
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
 
-MAX_QUBITS = {"bitstring": 10, "counts": 7}
+MAX_QUBITS = {"bitstring": 512, "counts": 7}
 MAX_DEPTH = 20
 _OWN_KEYS = ("n_qubits", "readout", "depth", "seed")
 _UNCALIBRATED = "The readout was not calibrated, so any error in it counts against the state."
@@ -48,7 +47,8 @@ class Tomography:
     """Hands out measuring circuits, takes their counts, and estimates the state.
 
     Args:
-        n_qubits: How many qubits are measured.
+        n_qubits: How many qubits are measured. Past 10 the result has no density matrix, but the
+            fidelity to the target and each qubit's misrotation.
         shots: The budget. Raise the attribute `shots` later to measure more.
         readout: "bitstring", or "counts" to keep only whether all qubits read 0.
         depth: CX chains in each measuring circuit. Their noise counts against the state.
@@ -79,11 +79,13 @@ class Tomography:
         self.n_qubits = checks.whole("n_qubits", n_qubits)
         if self.n_qubits > most:
             raise InputError(
-                f"{n_qubits} qubits is past the limit of {most} for an estimate of any state "
-                f"with readout={readout!r}."
+                f"{n_qubits} qubits is past the limit of {most} for an estimate with "
+                f"readout={readout!r}."
             )
         self.shots, self.readout = checks.shot_count(shots), readout
         self.depth = checks.whole("depth", depth, 0, MAX_DEPTH)
+        if self.depth and self.n_qubits > schemes.DENSE_QUBITS:
+            raise InputError(f"Past the limit of {schemes.DENSE_QUBITS} qubits, depth must be 0.")
         self.seed = checks.whole("seed", seed, 0)
         circuits = None if circuits is None else checks.whole("circuits", circuits, 8, 10**6)
         notes = {"budget": self.shots, "calibrate": bool(calibrate), "circuits": circuits}
@@ -195,7 +197,7 @@ class Tomography:
         measured, calibration = schemes.divided(log := self.log)
         if not measured:
             raise InputError("There are no counts to fit yet.")
-        found = schemes.WholeState(log).estimate(measured, calibration, log, progress)
+        found = schemes.scheme_of(log).estimate(measured, calibration, log, progress)
         unknown = log.notes.get("calibrate") and found.readout_error is None
         qubits = log.experiment.get("physical_qubits")
         return replace(
@@ -242,8 +244,8 @@ class Tomography:
         return loaded
 
     def _target_note(self, target: Any) -> dict[str, Any]:
-        factor = target_factor(getattr(target, "target", target), 2**self.n_qubits)
-        return {} if factor is None else {"target": factor.view(float).tolist()}
+        note = schemes.target_note(target, self.n_qubits)
+        return {} if note is None else {"target": note}
 
     def _note(self, notes: Mapping[str, Any]) -> None:
         for key, value in notes.items():
@@ -286,12 +288,15 @@ class Tomography:
         return [order for order in self._allowed() if order.shots]
 
     def _round(self, shots: int, calibrate: bool) -> list[Order]:
-        scheme, first = schemes.WholeState(self._log.content), self._next_id()
+        scheme, first = schemes.scheme_of(self._log.content), self._next_id()
         rng = np.random.default_rng([self.seed, first])
         count = self._log.recall("circuits") or scheme.most_circuits
         count = min(count, max(shots // settings.LEAST_SHOTS, min(shots, 16)))
         share = settings.CALIBRATION_SHARE * (calibrate and count >= 16)
-        angles, _ = scheme.angles(count - round(share * count), shots, rng)
+        angles, labels = scheme.angles(count - round(share * count), shots, rng)
+        if labels is not None:
+            new = {str(key): label for key, label in enumerate(labels, first)}
+            self._note({"labels": (self._log.recall("labels") or {}) | new})
         known = min(round(len(angles) * share / (1 - share)), count - len(angles))
         rows = np.vstack(
             [

@@ -13,9 +13,13 @@ from qse_agents.tomography.likelihood import Data
 from qse_agents.tomography.operators import Circuits, ProductBases
 from qse_agents.tomography.readout import Readout
 from qse_agents.tomography.result import Estimate
+from qse_agents.tomography.target import target_factor
 from qse_gym import checks
 from qse_gym.devices.outcomes import Bitstrings
+from qse_gym.errors import InputError
 from qse_gym.physics import ansaetze
+
+DENSE_QUBITS = 10
 
 
 class Scheme(Protocol):
@@ -24,7 +28,7 @@ class Scheme(Protocol):
     most_circuits: int  # Of a round by default, calibration included.
 
     def angles(self, count: int, shots: int, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
-        """[at most count, P] measuring angles for `shots` in all, and JSON values for each row."""
+        """[at most count, P] measuring angles for `shots` in all, and a label for each or None."""
 
     def estimate(
         self,
@@ -46,6 +50,32 @@ def divided(log: Content) -> tuple[list[Measurement], Readout | None]:
     counts = [each.counts for each in known]
     calibration = Readout.of(prepared, counts, log.experiment["readout"] == "counts")
     return measured, calibration if calibration.complete else None
+
+
+def scheme_of(log: Content) -> Scheme:
+    """The whole state where it fits, and else its fidelity alone."""
+    if log.experiment["n_qubits"] <= DENSE_QUBITS:
+        return WholeState(log)
+    from qse_agents.tomography.direct import DirectFidelity
+
+    return DirectFidelity(log)
+
+
+def target_note(target: Any, n_qubits: int) -> Any:
+    """A user's ideal state or `Preparation`, as the JSON values that a scheme reads; or None."""
+    if n_qubits <= DENSE_QUBITS:
+        factor = target_factor(getattr(target, "target", target), 2**n_qubits)
+        return None if factor is None else factor.view(float).tolist()
+    if target is None:
+        return None
+    from qse_agents.tomography.wide_targets import described
+    from qse_gym.circuits.targets import read_preparation
+
+    ideal = (given := read_preparation(target)).ideal or given
+    if ideal.n_qubits != n_qubits:
+        raise InputError(f"The target has {ideal.n_qubits} qubits, not {n_qubits}.")
+    usable = not isinstance(ideal.given, np.ndarray) and not ideal.dynamic
+    return described(ideal.unitary, n_qubits) if usable else None
 
 
 class WholeState:

@@ -1,0 +1,182 @@
+"""Ideal states too wide for a vector, seen through their Pauli strings.
+
+Strings are arrays [B, n] of letters 0 to 3 for I, X, Y and Z, from qubit 0 on. Each qubit's X, Y
+and Z may be those of its own frame, in which the state has larger expectation values.
+"""
+
+from contextlib import suppress
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+from qiskit import QuantumCircuit, qasm2, transpile
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Clifford, PauliList
+
+from qse_gym.backends.mps import TooEntangled
+from qse_gym.backends.mps_circuit import circuit_state
+from qse_gym.errors import InputError
+from qse_gym.physics.states import PAULIS
+
+MAX_BOND = 32  # Drawing a round of strings then takes a few seconds at 100 qubits.
+_LETTERS = np.vstack([[np.eye(2)], PAULIS])
+_MIXED = "The estimated qubits are entangled with others. Past 10 qubits the target must be pure."
+
+
+class WideTarget(Protocol):
+    """A pure state of `n_qubits` qubits."""
+
+    n_qubits: int
+    surplus: int  # How many strings can be drawn cheaply for each that is measured.
+
+    def values(self, strings: np.ndarray) -> np.ndarray:
+        """[B] expectation values."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Strings, each with a chance in proportion to its squared expectation value."""
+
+    def short(self) -> np.ndarray:
+        """Strings of few letters, among which some have large values."""
+
+
+class Stabilised:
+    """The state that a Clifford circuit leaves on its first `n_qubits` qubits."""
+
+    surplus = 128
+
+    def __init__(self, clifford: Clifford, n_qubits: int) -> None:
+        self._clifford, self.n_qubits = clifford, n_qubits
+        x, z = clifford.stab_x, clifford.stab_z
+        rows = (x ^ 3 * z).astype(np.uint8)  # A product of letters is their exclusive or.
+        for column, bit in product(range(n_qubits, clifford.num_qubits), (1, 2)):
+            if (holders := np.flatnonzero(rows[:, column] & bit)).size:
+                rows[holders[1:]] ^= rows[holders[0]]
+                rows = np.delete(rows, holders[0], axis=0)
+        if len(rows) < n_qubits:
+            raise InputError(_MIXED)
+        self._generators = rows[:, :n_qubits]
+
+    def values(self, strings: np.ndarray) -> np.ndarray:
+        strings = np.pad(strings, ((0, 0), (0, self._clifford.num_qubits - self.n_qubits)))
+        paulis = PauliList.from_symplectic(strings >= 2, (strings == 1) | (strings == 2))
+        before = paulis.evolve(self._clifford)
+        return np.where(before.x.any(axis=1), 0.0, 1.0 - before.phase)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        picks = rng.integers(2, size=(count, self.n_qubits), dtype=np.uint8).astype(np.float32)
+        sums = ((picks @ (self._generators >> i & 1)).astype(np.int16) & 1 for i in (0, 1))
+        return (next(sums) + 2 * next(sums)).astype(np.uint8)
+
+    def short(self) -> np.ndarray:
+        rows = self._generators.copy()
+        for i in [*range(len(rows))] * 3:
+            weights = np.count_nonzero(rows ^ rows[i], axis=1)
+            weights[i] = np.count_nonzero(rows[i])
+            if weights.min() < weights[i]:
+                rows[i] ^= rows[weights.argmin()]
+        return rows
+
+
+class Chain:
+    """The matrix product state that a circuit leaves on its first `n_qubits` qubits."""
+
+    def __init__(self, circuit: QuantumCircuit, n_qubits: int) -> None:
+        try:
+            state = circuit_state(circuit, MAX_BOND)
+        except TooEntangled:
+            raise InputError(
+                "Past 10 qubits the circuit must be of Clifford gates, or keep a bond dimension of "
+                f"at most {MAX_BOND}, and this one is too entangled. Estimate fewer with qubits=."
+            ) from None
+        tensors, self._schmidt = state.canonical
+        self._tensors, self.n_qubits = tensors[:n_qubits], n_qubits
+        if self._tensors[-1].shape[2] > 1:
+            raise InputError(_MIXED)
+        self.surplus = max(64 // state.bond**2, 1)
+
+    def values(self, strings: np.ndarray) -> np.ndarray:
+        used = strings > 0
+        first, last = used.argmax(axis=1), self.n_qubits - 1 - used[:, ::-1].argmax(axis=1)
+        values, rows, left = np.ones(len(strings)), np.zeros(0, int), np.zeros((0, 1, 1))
+        for q, schmidt in enumerate(self._schmidt[: self.n_qubits]):
+            rows = np.append(rows, new := np.flatnonzero(first == q))
+            left = np.concatenate([left, np.tile(np.diag(schmidt**2), (len(new), 1, 1))])
+            left = self._passed(left, q)[np.arange(len(rows)), strings[rows, q]]
+            ended = last[rows] == q
+            values[rows[ended]] = np.trace(left[ended], axis1=1, axis2=2).real
+            rows, left = rows[~ended], left[~ended]
+        return values
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        strings, left = np.empty((count, self.n_qubits), np.uint8), np.ones((count, 1, 1))
+        for q in range(self.n_qubits):
+            options = self._passed(left, q)
+            sizes = np.sum(np.abs(options) ** 2, axis=(2, 3))
+            totals = sizes.cumsum(axis=1)
+            strings[:, q] = (totals < rng.random((count, 1)) * totals[:, -1:]).sum(axis=1)
+            chosen = np.arange(count), strings[:, q]
+            left = options[chosen] / np.sqrt(sizes[chosen])[:, None, None]
+        return strings
+
+    def short(self) -> np.ndarray:
+        n, words = self.n_qubits, np.array(list(product(range(4), repeat=3))[1:], np.uint8)
+        windows = [np.pad(words, ((0, 0), (q, n - 3 - q))) for q in range(n - 2)]
+        return np.unique(np.vstack(windows), axis=0)
+
+    def _passed(self, left: np.ndarray, q: int) -> np.ndarray:
+        """[B, 4, bra, ket]: `left[B, bra, ket]`, carried over qubit q with each letter on it."""
+        tensor = self._tensors[q]
+        size, rows = tensor.shape[2], tensor.reshape(len(tensor), -1)
+        blocks = (rows.conj().T @ left @ rows).reshape(-1, 2, size, 2, size)
+        return np.moveaxis(np.tensordot(blocks, _LETTERS, ((1, 3), (1, 2))), 3, 1)
+
+
+def described(circuit: QuantumCircuit, n_qubits: int) -> dict[str, Any]:
+    """JSON values from which `rebuilt` makes the state of a unitary circuit's first qubits."""
+    unturned = np.tile(np.eye(3), (n_qubits, 1, 1)).tolist()
+    with suppress(QiskitError):
+        note = {"clifford": Clifford(circuit).to_dict(), "frames": unturned}
+        return _checked(note, n_qubits)
+    whole = transpile(circuit, basis_gates=["u", "cx"], optimization_level=0)
+    inner, frames = _less_last_turns(whole, n_qubits)
+    with suppress(QiskitError):
+        return _checked({"clifford": Clifford(inner).to_dict(), "frames": frames}, n_qubits)
+
+    def typical_value(option: tuple[QuantumCircuit, list]) -> float:
+        target = Chain(option[0], n_qubits)
+        return np.log(np.abs(target.values(target.draw(32, np.random.default_rng(0))))).mean()
+
+    best, frames = max((whole, unturned), (inner, frames), key=typical_value)
+    return {"qasm": qasm2.dumps(best), "frames": frames}
+
+
+def rebuilt(note: dict[str, Any], n_qubits: int) -> tuple[WideTarget, np.ndarray]:
+    """The target, and frames [n, 3, 3] whose columns are each qubit's X, Y and Z."""
+    if "clifford" in note:
+        return Stabilised(Clifford.from_dict(note["clifford"]), n_qubits), np.array(note["frames"])
+    gates = qasm2.LEGACY_CUSTOM_INSTRUCTIONS
+    circuit = qasm2.loads(note["qasm"], include_path=(), custom_instructions=gates)
+    return Chain(circuit, n_qubits), np.array(note["frames"])
+
+
+def _checked(note: dict[str, Any], n_qubits: int) -> dict[str, Any]:
+    rebuilt(note, n_qubits)
+    return note
+
+
+def _less_last_turns(circuit: QuantumCircuit, n_qubits: int) -> tuple[QuantumCircuit, list]:
+    """The circuit up to each qubit's last CX, and how the later gates turn its axes."""
+    turns = np.tile(np.eye(2, dtype=complex), (circuit.num_qubits, 1, 1))
+    closed, kept = set[int](), []
+    for step in reversed(circuit.data):
+        qubits = [circuit.find_bit(qubit).index for qubit in step.qubits]
+        if step.name == "u" and qubits[0] not in closed:
+            turns[qubits[0]] = turns[qubits[0]] @ step.matrix
+        else:
+            closed.update(qubits)
+            kept.append(step)
+    inner = circuit.copy_empty_like()
+    for step in reversed(kept):
+        inner.append(step)
+    turned = turns[:n_qubits, None] @ PAULIS @ turns[:n_qubits, None].conj().mT
+    return inner, (np.einsum("aij,qbji->qab", PAULIS, turned).real / 2).tolist()

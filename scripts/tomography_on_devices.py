@@ -1,5 +1,7 @@
 """Compare `estimate` with qiskit-experiments on IBM's fake devices."""
 
+from itertools import count, islice
+
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.providers import BackendV2
@@ -8,6 +10,7 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 from qiskit_experiments.library import MitigatedStateTomography
+from qiskit_experiments.library.tomography.fitters import lininv
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2, FakeSherbrooke, FakeTorino
 
 from estimator_accuracy import SEED, Table, main, state
@@ -47,10 +50,20 @@ def on_its_qubits(
     return compact, AerSimulator(noise_model=noise, method="density_matrix")
 
 
-def fakes(runs: int = 8) -> Table:
+def peer(circuit: QuantumCircuit, simulator: AerSimulator, shots: int, seed: int) -> np.ndarray:
+    """The density matrix of its default fit, with about `shots` in all."""
+    # Its cache takes any two calibrations for the same, and would mitigate with the first it saw.
+    lininv._dual_povms.cache_clear()
+    experiment = MitigatedStateTomography(circuit, backend=simulator)
+    each = -(-shots // (3**circuit.num_qubits + 2))
+    data = experiment.run(backend_run=True, shots=each, seed_simulator=seed * 10**6)
+    return data.block_for_results().analysis_results("state", dataframe=True).value.iloc[0].data
+
+
+def fakes(runs: int = 6) -> Table:
     """IBM's fake devices, 100,000 shots: mean errors beside `MitigatedStateTomography`'s."""
     yield "Device", "Circuit", "Fidelity", "Trace distance", "Theirs", "Fidelity's error", "Theirs"
-    means = []
+    means, seeds = [], count(SEED)
     for fake in (FakeManilaV2(), FakeSherbrooke(), FakeTorino()):
         gate_errors = basic_device_gate_errors(target=fake.target)
         for name, circuit in device_circuits().items():
@@ -59,22 +72,12 @@ def fakes(runs: int = 8) -> Table:
             rho = simulator.run(saved).result().data()["density_matrix"].data
             target, errors = Statevector(native).data, []
             truth = np.vdot(target, rho @ target).real
-            for seed in range(SEED, SEED + runs):
+            for seed in islice(seeds, runs):
                 ours = estimate(native, noise=simulator.options.noise_model, seed=seed)
-                peer = MitigatedStateTomography(native, backend=simulator)
-                peer.set_transpile_options(optimization_level=0)
-                shots = -(-ours.shots_used // (3**native.num_qubits + 2))
-                data = peer.run(backend_run=True, shots=shots, seed_simulator=seed * 10**6)
-                theirs = (
-                    data.block_for_results()
-                    .analysis_results("state", dataframe=True)
-                    .value.iloc[0]
-                    .data
-                )
+                theirs = peer(native, simulator, ours.shots_used, seed)
                 gaps = ours.target_fidelity - truth, np.vdot(target, theirs @ target).real - truth
-                errors.append(
-                    [distance(ours.density_matrix, rho), distance(theirs, rho), *np.abs(gaps)]
-                )
+                distances = distance(ours.density_matrix, rho), distance(theirs, rho)
+                errors.append([*distances, *np.abs(gaps)])
             means.append(np.mean(errors, axis=0))
             yield fake.name, name, f"{truth:.3f}", *(f"{error:.4f}" for error in means[-1])
     yield "Mean", "", "", *(f"{error:.4f}" for error in np.mean(means, axis=0))

@@ -35,8 +35,8 @@ class DirectFidelity:
         self.n_qubits = log.experiment["n_qubits"]
         if (note := log.notes.get("target")) is None:
             raise InputError(
-                f"{self.n_qubits} qubits is past the limit of 10 for a density matrix. The fidelity "
-                "alone can be measured, if the target is a circuit with no mid-circuit measurement."
+                f"{self.n_qubits} qubits is past the limit of 10 for a density matrix. For the "
+                "fidelity alone, give the target as a circuit with no mid-circuit measurement."
             )
         self._target, self._frames = wide_targets.rebuilt(note, self.n_qubits)
 

@@ -27,7 +27,7 @@ class Misrotations(NamedTuple):
 
 
 class Probes:
-    """The `pairs[R, 2, n]` of strings for a target, their ideal `angles` and those angles' `slopes`."""
+    """A target's `pairs[R, 2, n]` of strings, their ideal `angles`, and those angles' `slopes`."""
 
     def __init__(self, target: WideTarget) -> None:
         n = self.n_qubits = target.n_qubits

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from qiskit import QuantumCircuit, qasm2, transpile
 from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Clifford, PauliList
+from qiskit.quantum_info import Clifford
 
 from qse_gym.backends.mps import TooEntangled
 from qse_gym.backends.mps_circuit import circuit_state
@@ -57,10 +57,19 @@ class Stabilised:
         self._generators = rows[:, :n_qubits]
 
     def values(self, strings: np.ndarray) -> np.ndarray:
-        strings = np.pad(strings, ((0, 0), (0, self._clifford.num_qubits - self.n_qubits)))
-        paulis = PauliList.from_symplectic(strings >= 2, (strings == 1) | (strings == 2))
-        before = paulis.evolve(self._clifford)
-        return np.where(before.x.any(axis=1), 0.0, 1.0 - before.phase)
+        """A string that commutes with all generators is ± a product of some, and that is its value.
+
+        They are the ones whose destabilisers it anticommutes with.
+        """
+        tableau, n = self._clifford, self.n_qubits
+        x, z = ((strings == 1) | (strings == 2)).astype(float), (strings >= 2).astype(float)
+        clashes = (x @ tableau.z[:, :n].T + z @ tableau.x[:, :n].T) % 2
+        picked, broken = np.hsplit(clashes, 2)
+        own_x, own_z = tableau.stab_x.astype(float), tableau.stab_z.astype(float)
+        # Powers of i, with each string written as i^(x·z)·X^x·Z^z.
+        powers = picked @ (2 * tableau.stab_phase + np.vecdot(own_x, own_z)) - np.vecdot(x, z)
+        powers += 2 * np.vecdot(picked @ np.triu(own_z @ own_x.T, 1), picked)
+        return np.where(broken.any(axis=1), 0.0, 1 - powers % 4)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         picks = rng.integers(2, size=(count, self.n_qubits), dtype=np.uint8).astype(np.float32)

@@ -111,6 +111,11 @@ def test_drift_is_followed_whether_its_law_is_known_or_not():
     assert errors("GHZ", 3, shots=20_000, noise={"drift": 1e-4}).mean() < 0.025
 
 
+def test_correlated_shots_are_not_taken_for_drift():
+    # They triple the variance of a count, and so the least error.
+    assert errors("GHZ", 4, noise={"correlation": 0.5}).mean() < 3 * 3 * 49 / 4e5
+
+
 def test_knowing_the_faults_beats_mle_on_the_faulty_cloner():
     assert errors("FaultyCloner", 10).mean() < 0.8 * errors("FaultyCloner", 10, "mle").mean()
 

@@ -12,6 +12,7 @@ from qse_agents.estimators.bayes.family import Response, respond, stencil
 from qse_agents.tomography.ansatz import Ansatz
 from qse_gym.physics.states import rotate
 
+_OFFERED = 4  # Random probes for each that the particles compare.
 _CHOICE = 8  # Probes compared in a round, for each coordinate.
 
 
@@ -38,7 +39,10 @@ class AnyState:
         return points
 
     def candidates(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.ansatz.random(len(points), rng)
+        """Of some random probes, those whose outcome is the nearest to a toss of a coin."""
+        angles = self.ansatz.random(_OFFERED * len(points), rng)
+        chances = np.abs(self.ansatz.simulator.probes(angles) @ points.conj().T) ** 2
+        return angles[np.argsort(np.abs(chances.mean(axis=1) - 0.5))[: len(points)]]
 
     def place(self, point: np.ndarray) -> None:
         others = np.linalg.qr(point[:, None], mode="complete")[0].T[1:]

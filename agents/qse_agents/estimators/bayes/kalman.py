@@ -16,6 +16,7 @@ from qse_gym.compiled import compiled
 
 _RATE_PRIOR = (0.05, 0.02, 0.02)  # Standard deviations.
 _MISFIT = 0.01  # Of a round's contrast: noise outside the model must not pass for a jump.
+_MOST_SCATTER = 20.0  # The variance of counts over that of independent shots.
 _JUMPS_KEPT = 6
 _NEGLIGIBLE = 1e-6  # Of the heaviest Gaussian's weight.
 
@@ -45,6 +46,7 @@ class Kalman:
         self.means[:, k] = start.white
         self.covariances[:, self.x, self.x] = start.covariance
         self.covariances[:, self.rates, self.rates] = np.diag(np.square(_RATE_PRIOR))
+        self._unexplained = np.zeros(2)  # χ² that no state and noise could remove, and its mean.
         self._velocities = np.arange(size)[self.velocity]
         self.covariances[:, self._velocities, self._velocities] = motion.speeds[:, None] ** 2 / 3
 
@@ -92,8 +94,10 @@ class Kalman:
         shots, seen = counts.sum(axis=-1, keepdims=True), self.seen
         unit = 1 / np.sqrt(np.maximum(shots, 1) * chances.clip(floor))
         rows = (slopes * (shots * unit)[..., None]).reshape(-1, slopes.shape[-1])
-        offsets = self.means[:, seen] - self._reference()
-        residuals = ((counts - shots * chances) * unit).ravel() - offsets @ rows.T
+        surprises = ((counts - shots * chances) * unit).ravel()
+        scale = self._scatter(rows, surprises, np.count_nonzero(shots) * (counts.shape[-1] - 1))
+        rows, offsets = rows / scale, self.means[:, seen] - self._reference()
+        residuals = surprises / scale - offsets @ rows.T
         information, pulls = rows.T @ rows, (residuals @ rows)[..., None]
         links = self.covariances[:, seen]
         widening = np.eye(len(information)) + links[..., seen] @ information
@@ -109,6 +113,15 @@ class Kalman:
         order = np.argsort(-weights)[: len(self.motion.speeds) + _JUMPS_KEPT]
         order = order[weights[order] > _NEGLIGIBLE]
         self._select(order, weights[order])
+
+    def _scatter(self, rows: np.ndarray, surprises: np.ndarray, freedom: int) -> float:
+        """How much wider than independent shots' the counts surely scatter. It is not drift."""
+        fitted, _, rank, _ = np.linalg.lstsq(rows, surprises, rcond=1e-6)
+        self._unexplained += np.sum((surprises - rows @ fitted) ** 2), max(freedom - rank, 0)
+        seen, expected = self._unexplained + 1
+        return math.sqrt(
+            min(max((seen - 3 * math.sqrt(2 * expected)) / expected, 1), _MOST_SCATTER)
+        )
 
     def _select(self, indices: np.ndarray, weights: np.ndarray) -> None:
         self.means, self.covariances = self.means[indices], self.covariances[indices]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from qse_agents.policies.heads import HEADS, Outputs, Shape
+from qse_gym.envs.controls.base import SUMMARY
 
 State = tuple[Tensor, Tensor]  # An LSTM's, each [1, B, hidden].
 _GAINS = 3
@@ -71,7 +72,8 @@ class Network(nn.Module):
         self.trunk = mlp(n_in, shape.hidden, n_out)
         self.skip = nn.Linear(n_context, n_out, bias=False)
         nn.init.zeros_(self.skip.weight)
-        self.value = mlp(n_context + shape.hidden * (shape.memory == "lstm"), shape.hidden, 1)
+        n_judged = n_context + shape.hidden * (shape.memory == "lstm") + SUMMARY * shape.annealed
+        self.value = mlp(n_judged, shape.hidden, 1)
         # One for all the angles, then one for each other action.
         self.log_std = nn.Parameter(torch.full((1 + head.n_global,), shape.log_std))
 
@@ -93,7 +95,10 @@ class Network(nn.Module):
         """[B, 1] values. They do not train the LSTM."""
         if not self.shape.critic:
             return latent.inputs.new_zeros(len(latent.inputs), 1)
-        return self.value(latent.inputs.detach())
+        inputs = latent.inputs.detach()
+        if self.shape.annealed:  # Its context hides how much of the episode is left.
+            inputs = torch.cat([inputs, latent.frames[:, -1, -SUMMARY:]], -1)
+        return self.value(inputs)
 
     def actor(self, latent: Latent) -> tuple[Tensor, Tensor]:
         """The action's mean [B, n_actions], and its log standard deviation."""

@@ -4,14 +4,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 
-from qse_agents import curricula, evaluate
+from qse_agents import curricula
 from qse_agents.curricula import niches
 from qse_agents.curricula.generator import StateGenerator
 from qse_agents.policies.stored import WEIGHTS
 
 TASK = {"n_qubits": 2, "shots": 400}
-SMALL = {"n_envs": 8, "n_steps": 16, "batch_size": 128, "n_epochs": 1}
+SMALL = {"n_envs": 8, "n_steps": 16, "batch_size": 128, "n_epochs": 1, "curve_points": 1}
 ADVERSARY = {"rounds": 3, "probes": 4, "fit_steps": 3}
 POET = {"generations": 2, "children": 2, "episodes": 2, "workers": 0}
 
@@ -64,9 +65,22 @@ def test_the_adversary_feeds_training_and_resumes(tmp_path):
     assert log(tmp_path)["rounds"][0]["steps"] < 256 and policy.record["steps_done"] == 512
 
 
-def test_the_adversary_serves_a_gate_policy(tmp_path):
-    run("adversarial", tmp_path, ADVERSARY, "maskable-ppo", depth=4)
-    assert len(log(tmp_path)["rounds"]) == 2
+@pytest.mark.parametrize(("algorithm", "more"), [("ppo", {}), ("maskable-ppo", {"depth": 4})])
+def test_training_meets_the_generators_states(algorithm, more, tmp_path, monkeypatch):
+    proposed, met = set(), set()
+
+    def propose(self, count, real=StateGenerator.propose):
+        proposed.update(np.round(abs((states := real(self, count))[:, 0]), 12))
+        return states
+
+    class Watch(BaseCallback):
+        def _on_step(self):
+            met.update(np.round(abs(self.training_env.cores[-1].task.targets[:, 0]), 12))
+            return True
+
+    monkeypatch.setattr(StateGenerator, "propose", propose)
+    run("adversarial", tmp_path, ADVERSARY, algorithm, callback=Watch(), **more)
+    assert len(met & proposed) >= 2 and met - proposed  # The first round is of the family itself.
 
 
 def test_poet_resumes_to_the_same_policy(tmp_path):
@@ -85,7 +99,9 @@ def test_poet_resumes_to_the_same_policy(tmp_path):
         second["tasks"] == first["tasks"][:1] + first["admitted"] and len(second["policies"]) == 2
     )
     assert whole.record["steps_done"] == 512
-    assert evaluate("QSE-GHZ-v0", whole.folder, episodes=2, **TASK).median < 1
+    best = second["policies"][np.log(second["median_errors"]).mean(axis=1).argmin()]
+    stored = whole.folder / "jobs" / best / "policy" / WEIGHTS
+    assert (whole.folder / WEIGHTS).read_bytes() == stored.read_bytes()
 
 
 def test_poet_admits_no_task_that_fails_the_minimal_criterion(tmp_path):

@@ -17,7 +17,12 @@ def test_the_shipped_policy_beats_any_fixed_circuit(n_qubits):
     result = evaluate(
         "QSE-GHZ-v0", "maskable-ppo", episodes=40, seed=2027, n_qubits=n_qubits, **FAMILY
     )
-    assert result.median < 0.05
+    envs = gym.make_vec("QSE-GHZ-v0", 40, n_qubits=n_qubits, **FAMILY)
+    envs.reset(seed=[episode.seed for episode in result.episodes])
+    targets = envs.unwrapped.targets
+    # A fixed circuit prepares one state, and the best is the top eigenvector of the targets' mean.
+    best_fixed = 1 - np.linalg.eigvalsh(targets.T @ targets.conj() / len(targets))[-1]
+    assert result.errors.mean() < best_fixed / 3
 
 
 def test_a_lab_plays_the_episode_that_a_batch_plays():
@@ -33,6 +38,14 @@ def test_a_policy_refuses_a_task_where_its_actions_mean_something_else(other):
         evaluate("QSE-GHZ-v0", "maskable-ppo", episodes=1, **other)
 
 
+@pytest.mark.parametrize(
+    ("name", "other"), [("Haar", {}), ("Dicke", {"n_qubits": 3}), ("GHZ", {"spread": "haar"})]
+)
+def test_the_shipped_policy_refuses_a_family_that_it_does_not_know(name, other):
+    with pytest.raises(ValueError, match=r"knows only the states of QSE-GHZ-v0"):
+        evaluate(f"QSE-{name}-v0", "maskable-ppo", episodes=1, **other)
+
+
 @pytest.mark.parametrize("make", [gym.make, lambda name, **more: make_vec_env(name, 4, **more)])
 def test_stock_maskable_ppo_takes_no_masked_action(make):
     keywords = {"control": "gates", "depth": 1, "shots": 300}
@@ -43,6 +56,11 @@ def test_stock_maskable_ppo_takes_no_masked_action(make):
     masks, moves = buffer.action_masks, buffer.actions[:, 0].astype(int)
     assert not masks.all() and masks[np.arange(len(moves)), moves].all()
     assert get_action_masks(model.env).shape == (model.n_envs, 25)
-    assert evaluate(
-        "QSE-GHZ-v0", PolicyAgent(model, control="gates"), episodes=2, depth=1, shots=50
-    )
+    keywords["shots"] = 50
+    (episode,) = evaluate("QSE-GHZ-v0", PolicyAgent(model), episodes=1, **keywords).episodes
+    env, done = gym.make("QSE-GHZ-v0", **keywords).unwrapped, False
+    observation = env.reset(seed=episode.seed)[0]
+    while not done:
+        action = model.predict(observation, action_masks=env.action_masks(), deterministic=True)[0]
+        observation, _, done, _, info = env.step(action)
+    assert (episode.error, episode.shots_used) == (info["infidelity"], 50)

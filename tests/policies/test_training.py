@@ -10,7 +10,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from qse_agents import evaluate, train
 from qse_agents.policies import checkpoint
 from qse_agents.policies.inference import NetworkPolicy
+from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.stored import StoredPolicy
+from qse_agents.policies.training_env import TrainingEnv
+from qse_gym.sb3 import make_vec_env
 
 GHZ = "QSE-GHZ-v0"
 SMALL = {"n_envs": 8, "n_steps": 8, "curve_points": 1}
@@ -49,7 +52,8 @@ class Spy(BaseCallback):
 
 @pytest.mark.parametrize(
     ("algorithm", "control"),
-    [(a, c) for a in TINY for c in (["es"] if a == "rl-es" else ["guided", "angles"])],
+    [(a, c) for a in TINY for c in (["es"] if a == "rl-es" else ["guided", "angles"])]
+    + [("recurrent-ppo", "direct"), ("transformer", "direct")],
 )
 def test_training_changes_the_weights_and_the_policy_plays(algorithm, control, tmp_path):
     policy = tiny(algorithm, tmp_path, control=control)
@@ -140,6 +144,10 @@ def test_tensorboard_logs_on_request(tmp_path):
         ({"options": {"n_envs": 0}}, "n_envs"),
         ({"n_qbits": 2}, "Did you mean 'n_qubits'"),
         ({"steps": 0}, "steps"),
+        ({"options": {"dense": "no"}}, "dense must be"),
+        ({"options": {"conditions": [{"n_qubits": 2}, {}]}}, "same number of angles"),
+        ({"device": "cuda:99"}, "needs a GPU"),
+        ({"start": "nowhere"}, "holds no trained policy"),
     ],
 )
 def test_bad_input_is_refused_before_a_folder_is_made(keywords, message, tmp_path):
@@ -157,3 +165,44 @@ def test_damaged_and_newer_files_are_named(tmp_path):
     (tmp_path / "policy.json").write_text(json.dumps(record | {"format_version": 99}))
     with pytest.raises(ValueError, match="format version 99"):
         StoredPolicy(tmp_path)
+
+
+def test_training_gets_the_rewards_that_anyone_gets_under_each_condition():
+    conditions, seeds = [{}, {"noise": {"readout": 0.2}, "shots": 9}], [1, 2, 3, 4]
+    options = {"n_envs": 4, "conditions": conditions}
+    ours = TrainingEnv(Recipe.resolve("ppo", GHZ, {"shots": 200}, options=options))
+    public = [make_vec_env(GHZ, 2, shots=200, noise=each.get("noise")) for each in conditions]
+    for envs, own in zip([ours, *public], [seeds, seeds[:2], seeds[2:]], strict=True):
+        envs.seed(own)
+        envs.reset()
+    shots = 0
+    for actions in np.random.default_rng(0).uniform(-1, 1, (30, 4, 11)):
+        steps = [envs.step(own) for envs, own in zip(public, np.split(actions, 2), strict=True)]
+        np.testing.assert_array_equal(ours.step(actions)[1], np.hstack([s[1] for s in steps]))
+        shots += sum(200 * step[2].sum() for step in steps)
+    assert ours.shots == shots + sum(envs.core.meter.used.sum() for envs in public) > 800
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "recurrent-ppo"])
+def test_the_densities_are_those_of_sb3s_own_distribution(algorithm, tmp_path):
+    tiny(algorithm, tmp_path, callback=(spy := Spy()))
+    policy, buffer = spy.model.policy, spy.model.rollout_buffer
+    batch = next(buffer.get(32))
+    memory = (batch.lstm_states, batch.episode_starts) if algorithm != "ppo" else ()
+    _, density, entropy = policy.evaluate_actions(batch.observations, batch.actions, *memory)
+    if memory:
+        theirs = policy.get_distribution(batch.observations, memory[0].pi, memory[1])[0]
+    else:
+        theirs = policy.get_distribution(batch.observations)
+    torch.testing.assert_close(density, theirs.log_prob(batch.actions), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(entropy, theirs.entropy())
+
+
+def test_a_warm_start_begins_where_its_source_ended(tmp_path):
+    source = train(
+        "a2c", GHZ, out=tmp_path / "a", steps=256, shots=300, options=SMALL | {"hidden": 5}
+    )
+    again = tiny("a2c", tmp_path / "b", start=source.folder)
+    assert again.curve[0]["mean_error"] == source.curve[-1]["mean_error"]
+    assert again.curve[0]["mean_error"] != source.curve[0]["mean_error"]
+    assert f"--start {source.folder}" in again.record["command"]

@@ -91,8 +91,7 @@ class Poet:
             recipe, store = Recipe(**log["recipe"]), Store(out)  # type: ignore[arg-type]
             search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
             winner = search.run()
-            outcome = {"generations": search.history, "winner": winner.id}
-            write_record(out / LOG, "curriculum", 1, log | outcome)
+            write_record(out / LOG, "curriculum", 1, log | {"generations": search.history})
             best = StoredPolicy(store.folder(winner) / "policy")
             with atomic(out / WEIGHTS) as scratch:
                 shutil.copyfile(best.folder / WEIGHTS, scratch)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from qse_gym.envs.controls import direct
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY
@@ -63,7 +63,7 @@ class Summary(NamedTuple):
 
     @property
     def lead(self) -> Tensor:
-        """log(count × d² / shots). It stays near 1 while the error falls as fast as it can."""
+        """log(count × d² / shots). It stays near -2 while the loss falls as 1/shots."""
         return _LOG_UNIT * (self.level - self.shots)
 
 
@@ -112,13 +112,6 @@ class Head(ABC):
     def _pooled(self, frames: Tensor, summary: Summary) -> tuple[Tensor, Tensor]:
         return torch.exp(-_LOG_UNIT * summary.shots), summary.surprise.abs()
 
-    def _log_annealing(self, summary: Summary, onset: float) -> Tensor | float:
-        """The log of a factor that falls as 1/shots once the lead is below `onset`.
-
-        Noise caps the counts. Steps that shrink only as the counts rise would then never shrink.
-        """
-        return -torch.nn.functional.softplus(onset - summary.lead) if self.shape.annealed else 0.0
-
     @abstractmethod
     def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The action's mean [B, n_actions], and its log standard deviation."""
@@ -128,6 +121,8 @@ class GuidedHead(Head):
     """Moves along the last slope and its running mean; sets the step size and the radius."""
 
     n_global = 2
+    _ONSET = -1.0  # The lead below which an annealed head's moves fall as 1/shots.
+    _RADIUS_NOISE = 0.7  # The radius action has little effect, so it is explored more widely.
 
     def _pooled(self, frames: Tensor, summary: Summary) -> tuple[Tensor, Tensor]:
         slope, smooth = self.blocks(frames, 2)
@@ -140,8 +135,10 @@ class GuidedHead(Head):
         if not self.shape.annealed:
             return mean, out.log_std
         is_move = torch.arange(mean.shape[1], device=mean.device) < self.per_angle
-        log_factor = is_move * self._log_annealing(Summary.of(frames), onset=-1.0)
-        return mean * log_factor.exp(), out.log_std + log_factor
+        # Noise caps the counts, so the control's own unit of a move would stop shrinking.
+        log_factor = is_move * nn.functional.logsigmoid(Summary.of(frames).lead - self._ONSET)
+        log_std = torch.cat([out.log_std[:-1], out.log_std[-1:] + self._RADIUS_NOISE])
+        return mean * log_factor.exp(), log_std + log_factor
 
 
 class AnglesHead(Head):

@@ -119,7 +119,7 @@ class Recipe:
 def _preset(algorithm: str, *tables: str) -> dict[str, Any]:
     own = preset(f"train/{algorithm}", *tables)
     base = own.pop("extends", None)
-    return (preset(f"train/{base}", *tables) if base else {}) | own
+    return (_preset(base, *tables) if base else {}) | own
 
 
 def task_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from qse_gym.errors import InputError
 from qse_gym.physics import states
 from qse_gym.tasks.state import StateTask
 
-SPREAD = 0.4  # Radians. It leaves p near exp(-0.12·n), which is 0.06 on 24 qubits.
+SPREAD = 0.4  # Radians. A first shot then succeeds with a chance near exp(-0.1·n).
 _AMPLITUDES_A_GATE = 16  # On fewer, a matrix product state takes longer to build than it saves.
 
 

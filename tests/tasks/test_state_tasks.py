@@ -138,7 +138,12 @@ def test_bad_keywords_are_refused(env_id, keywords, message):
 
 @pytest.mark.parametrize(
     ("size", "keywords"),
-    [(10**12, {}), (10**5, {"n_qubits": 24}), (10**5, {"runs_per_step": 10**6})],
+    [
+        (10**12, {}),
+        (10**5, {"n_qubits": 24, "ansatz": "hea", "depth": 1}),
+        (10**7, {"n_qubits": 512}),
+        (10**5, {"runs_per_step": 10**6}),
+    ],
 )
 def test_a_batch_that_cannot_fit_is_refused(size, keywords):
     with pytest.raises(ValueError, match="GB of memory"):

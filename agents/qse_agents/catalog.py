@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Entry(NamedTuple):
+    """An optimiser's summary, and its class for each kind of task."""
+
     summary: str
     classes: Mapping[str, str]  # A task's kind, or "any" -> module:class under qse_agents.
 

@@ -68,6 +68,7 @@ class GaussianProcess(Options):
     memory: Annotated[int, whole(4, 2000)] = 150  # The latest probes that the process is fitted to.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         brief, d = lab.brief, lab.brief.n_angles
         points, values = np.empty((0, d)), np.empty(0)
         runs, batch = brief.runs, min(1 + d // 2, self.memory // 2)

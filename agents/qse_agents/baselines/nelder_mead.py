@@ -61,6 +61,7 @@ class NelderMead(Options):
     max_queries: Annotated[int, whole()] = 10**9  # Of one simplex.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         brief = lab.brief
         edge = np.resize(np.radians(self.edge_deg), brief.n_angles)
         runs = float(self.runs * brief.runs)

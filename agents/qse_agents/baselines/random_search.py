@@ -14,6 +14,7 @@ class RandomSearch(Options):
     probes: Annotated[int, whole()] = 1000  # The budget is shared among about this many.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         brief, best = lab.brief, -1.0
         runs = brief.runs
         if brief.kind == "state":  # A random probe mostly fails, so a run costs about one shot.

@@ -28,6 +28,7 @@ class SPSA(AllocationOptions):
     gamma: Annotated[float, real(0, 0.5)] = 0.101
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         d, width, centre = lab.brief.n_angles, lab.brief.width, lab.brief.start
         pairs = min(1 + int(self.pairs_per_angle * d), _MAX_PAIRS)
         checks.require_memory(64 * pairs * d, f"{pairs} pairs of probes over {d:,} angles")

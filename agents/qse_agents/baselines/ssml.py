@@ -25,6 +25,7 @@ class SSML(Options):
     effort: Annotated[float, real(0, MAX_RUNS)] = 0.0  # Take effort·d² runs. 0: the task's own.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         brief, d = lab.brief, lab.brief.n_angles
         runs = self.runs or min(math.ceil(self.effort * d * d), MAX_RUNS) or brief.runs
         reach = self.gain * brief.width / math.sqrt(d)

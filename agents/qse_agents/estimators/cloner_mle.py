@@ -16,6 +16,7 @@ class ClonerMLE(Options):
     reach_deg: Annotated[float, real(0, 45)] = 30.0  # How far from the best setting a probe lies.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         model = lab.brief.model
         known = {"measurement": model.measurement, "asymmetry": model.asymmetry}
         train(lab, ClonerFit(lab.brief.n_angles, seed=rng, **known | self.model_dump()))

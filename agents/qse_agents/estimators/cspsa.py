@@ -25,6 +25,7 @@ class CSPSA(Options):
     shots: Annotated[int, whole()] = 30  # For each of a step's two probes.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         ansatz = ansatz_of(lab, "cspsa")
         (self._any_state if ansatz.universal else self._family)(lab, ansatz, rng)
 

@@ -1,7 +1,7 @@
 """Adaptive maximum likelihood for states."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.special import chdtri
@@ -38,6 +38,7 @@ class MLE(Options):
     fit_noise: bool = True  # Fit depolarising noise too, and other noise if the data reject that.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         if many_qubits.suits(lab):
             many_qubits.run(lab, rng, self.growth)
             return
@@ -72,11 +73,8 @@ class MLE(Options):
             counts = lab.sample(probes, shots).counts
             tallies.add(probes, counts)
             least = tallies.least_infidelity(ansatz.n_parameters)
-            fits = [] if model is None else [self._refined(lab, tallies, model)]
-            if model is None or least > _SETTLED or model.white > _LOST or not lab.shots_left:
-                start = fit.random_state(ansatz.dimension, rng)
-                fits.append(fit.from_afar(tallies, start, fit_noise=self.fit_noise))
-            model = fit.likeliest(fits)
+            fresh = model is None or least > _SETTLED or model.white > _LOST or not lab.shots_left
+            model = fit.search(tallies, model, rng, fresh=int(fresh), **self._fitting(lab))
             if moved := _drifted(tallies, model, probes, counts):
                 lab.submit(ansatz.compile(moved.vectors[0], angles, 1e-3 * least, rng))
                 return
@@ -96,7 +94,7 @@ class MLE(Options):
             probes = np.resize(probes, (len(shots), ansatz.n_angles))
             counts = lab.sample(probes, shots).counts
             tallies.add(probes, counts)
-            fits = [self._refined(lab, tallies, model)]
+            fits = [fit.refine(tallies, model, **self._fitting(lab))]
             if lost:
                 for start in probes[np.argmax(counts[:, 0] / shots)], ansatz.random(1, rng)[0]:
                     member = _member(ansatz, start)
@@ -112,9 +110,9 @@ class MLE(Options):
             radius = min(0.5, max(self.ring, 16 * error, model.white**0.5, lost))
             radius = radius if tallies.binary else 0.5
 
-    def _refined(self, lab: Lab, tallies: Tallies, model: Model) -> Model:
-        rough = 0.2 if lab.shots_left else 0.02
-        return fit.refine(tallies, model, fit_noise=self.fit_noise, rough=rough)
+    def _fitting(self, lab: Lab) -> dict[str, Any]:
+        """Only the last fit must be fine."""
+        return {"fit_noise": self.fit_noise, "rough": 0.2 if lab.shots_left else 0.02}
 
 
 def _drifted(

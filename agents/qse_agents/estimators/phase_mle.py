@@ -22,6 +22,7 @@ class PhaseMLE(Options):
     growth: Annotated[float, real(0.01, 100)] = 1.0
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         probe, window = lab.brief.model.probe, lab.brief.model.window
         grid = np.linspace(-window, window, _POINTS)
         angles, tallies = np.empty(0), np.empty((0, 2))

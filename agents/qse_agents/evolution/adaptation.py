@@ -8,6 +8,7 @@ import torch
 from qse_agents.evolution.bridge import CMAES, Problem, silent
 from qse_agents.evolution.ranks import by_rank
 from qse_agents.evolution.sampling import mirrored_normals
+from qse_agents.evolution.strategy import Search
 
 _SCALE_LIMIT = 1e3  # Only σ·A matters, and noise drives the two apart until they would overflow.
 
@@ -25,7 +26,7 @@ class _ToldCMAES(CMAES):
         return torch.from_numpy(by_rank(self.scores, self.weights.numpy()))
 
 
-class CovarianceAdaptation:
+class CovarianceAdaptation(Search):
     """A Gaussian with covariance σ²·A·Aᵀ. `settings` are keywords of EvoTorch's `CMAES`."""
 
     def __init__(
@@ -69,6 +70,7 @@ class CovarianceAdaptation:
 
     @torch.inference_mode()
     def tell(self, scores: np.ndarray) -> None:
+        """Take EvoTorch's step, given the scores of the last samples."""
         self._cmaes.scores = scores
         self._cmaes.step()
         if np.abs(np.log(self._cmaes.A.numpy().diagonal())).max() > np.log(_SCALE_LIMIT):

@@ -14,6 +14,7 @@ __all__ = ["CMAES", "ClipUp", "Problem", "distributions", "silent"]
 
 @contextmanager
 def silent() -> Iterator[None]:
+    """Hold back EvoTorch's log lines and warnings."""
     before = logging.root.manager.disable
     logging.disable(max(before, logging.WARNING))
     try:

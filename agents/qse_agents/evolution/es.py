@@ -27,6 +27,7 @@ class ES(Banded):
     trust: Annotated[float, real(0)] = 1.0  # η is at most trust · (runs in a generation) / d.
 
     def eta(self, allocator: Allocator) -> float:
+        """The step size η for the coming generation."""
         d = allocator.lab.brief.n_angles
         wanted = min(self.rate + self.rate_per_angle * d, max(self.rate, self.highest_rate))
         return min(wanted, self.trust * allocator.size * allocator.runs / d)

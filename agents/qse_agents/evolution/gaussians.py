@@ -7,9 +7,10 @@ import torch
 
 from qse_agents.evolution.bridge import ClipUp, distributions
 from qse_agents.evolution.sampling import mirrored_normals
+from qse_agents.evolution.strategy import Search
 
 
-class Gaussian:
+class Gaussian(Search):
     """A Gaussian with one σ for each angle, sampled in mirrored pairs."""
 
     family: Any = distributions.SymmetricSeparableGaussian
@@ -34,6 +35,7 @@ class Gaussian:
         return None
 
     def place(self, centre: np.ndarray, sigma: np.ndarray) -> None:
+        """Set the centre and σ."""
         parameters = self.distribution.parameters
         parameters["mu"], parameters["sigma"] = torch.from_numpy(centre), torch.from_numpy(sigma)
 
@@ -81,6 +83,7 @@ class FullGaussian(Gaussian):
 
     @property
     def factor(self) -> np.ndarray:
+        """A."""
         return self.distribution.A.numpy()
 
     @property
@@ -93,6 +96,7 @@ class FullGaussian(Gaussian):
 
     @property
     def whitening(self) -> np.ndarray:
+        """The inverse of A."""
         return self.distribution.A_inv.numpy()
 
     def reshape(self, centre: np.ndarray, factor: np.ndarray, whitening: np.ndarray) -> None:
@@ -118,6 +122,7 @@ class Momentum:
 
     @torch.inference_mode()
     def velocity(self, gradient: np.ndarray) -> np.ndarray:
+        """The next move, given `gradient`."""
         if not gradient.any():  # ClipUp would divide by zero.
             return gradient
         return self._clipup.ascent(torch.from_numpy(gradient), cloned_result=False).numpy()

@@ -9,6 +9,7 @@ from qse_gym.compiled import compiled
 
 @compiled()
 def differ(scores: np.ndarray) -> bool:
+    """Whether any two scores differ."""
     return scores.min() < scores.max()
 
 

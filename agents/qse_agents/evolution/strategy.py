@@ -36,17 +36,22 @@ class Search(Protocol):
     """A Gaussian over the angles."""
 
     @property
-    def centre(self) -> np.ndarray: ...
+    def centre(self) -> np.ndarray:
+        """[d]"""
 
     @property
-    def sigma(self) -> np.ndarray: ...
+    def sigma(self) -> np.ndarray:
+        """[d]: each angle's standard deviation."""
 
     @property
-    def covariance(self) -> np.ndarray | None: ...
+    def covariance(self) -> np.ndarray | None:
+        """[d, d], or None where it is diagonal."""
 
-    def rescale(self, factor: float) -> None: ...
+    def rescale(self, factor: float) -> None:
+        """Multiply every standard deviation by `factor`."""
 
-    def ask(self) -> np.ndarray: ...
+    def ask(self) -> np.ndarray:
+        """[K, d] new samples."""
 
 
 Update = Callable[[np.ndarray], None]  # Moves a search, given the scores of its last samples.
@@ -81,6 +86,7 @@ class Strategy(AllocationOptions, ABC):
         return radius
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         brief, d = lab.brief, lab.brief.n_angles
         size = self.population or min(4 + 2 * round(self.probes_per_angle * d / 2), MAX_POPULATION)
         matrices = 3 * size + 12 if self.full_covariance else 0  # EvoTorch holds some a probe.

@@ -16,6 +16,8 @@ _NUDGE = 1e-7  # Radians. Differences serve any ansatz, and take one batched cal
 
 
 class Ansatz:
+    """A circuit's family of states, with the geometry that its angles give it."""
+
     def __init__(self, gates: Any, simulator: Simulator | None = None) -> None:
         self.gates = gates
         self.simulator = simulator or Simulator(gates)
@@ -24,6 +26,7 @@ class Ansatz:
 
     @cached_property
     def inverse(self) -> Simulator:
+        """The simulator of U†."""
         return Simulator(self.gates.inverse())
 
     @cached_property
@@ -33,6 +36,7 @@ class Ansatz:
 
     @property
     def universal(self) -> bool:
+        """Whether the angles reach every state."""
         return self.n_parameters == 2 * self.dimension - 2
 
     def random(self, count: int, rng: np.random.Generator) -> np.ndarray:

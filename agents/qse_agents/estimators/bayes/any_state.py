@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from qse_agents.estimators.bayes.family import Response, respond, stencil
+from qse_agents.estimators.bayes.family import Family, Response, respond, stencil
 from qse_agents.tomography.ansatz import Ansatz
 from qse_gym.physics.states import rotate
 
@@ -16,8 +16,8 @@ _OFFERED = 4  # Random probes for each that the particles compare.
 _CHOICE = 8  # Probes compared in a round, for each coordinate.
 
 
-class AnyState:
-    """A `Family` with the Haar prior."""
+class AnyState(Family):
+    """The Haar prior."""
 
     def __init__(self, ansatz: Ansatz, binary: bool, rng: np.random.Generator) -> None:
         self.ansatz, self.binary, self.k = ansatz, binary, ansatz.n_parameters

@@ -81,4 +81,5 @@ class ClonerBayes(Options):
     reach_deg: Annotated[float, real(0, 45)] = 45.0  # How far from the best setting a probe lies.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         train(lab, ClonerPosterior(lab.brief.model, lab.brief.n_angles, self.reach_deg, rng))

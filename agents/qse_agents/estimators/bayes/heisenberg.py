@@ -44,6 +44,7 @@ class HeisenbergBayes(Options):
     thrift: Annotated[float, real(0, 2)] = 1.0  # A probe's gain is divided by M to this power.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         posterior = PhasePosterior(lab, "bayes")
         while left := lab.shots_left:
             control, passes = _best_probe(posterior.moments, posterior.kept, left, self.thrift)
@@ -62,6 +63,7 @@ class HeisenbergMLE(Options):
     extra: Annotated[int, whole(0, 1000)] = 3
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         posterior, budget = PhasePosterior(lab, "mle"), lab.shots_left
         useful = 1 / max(1 - posterior.kept, 1 / MAX_PASSES)  # Passes that leave some contrast.
         passes = 2 ** np.arange(int(math.log2(min(budget, useful))) + 1)

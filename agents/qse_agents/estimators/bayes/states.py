@@ -41,6 +41,7 @@ class StateBayes(Options):
     growth: Annotated[float, real(0.01, 10)] = 0.15  # A round adds this share to what is known.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
         if many_qubits.suits(lab):
             many_qubits.run(lab, rng, 1 + self.growth)
             return

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from qse_agents.estimators.bayes.family import STEP, Response, fidelities, respond, stencil
+from qse_agents.estimators.bayes.family import STEP, Family, Response, fidelities, respond, stencil
 from qse_gym.compiled import compiled
 from qse_gym.devices.state_model import StateModel
 from qse_gym.physics.states import quaternions, rotate
@@ -20,8 +20,8 @@ _RINGS = (0.03, 0.1, 0.3)  # Infidelities between the estimate and probes that t
 _LONGEST_TURN = 2.0  # Radians. A slow direction bends long before a ring is reached.
 
 
-class TurnedQubits:
-    """A `Family`. Rotation vectors are N(0, `spread`²), or with no `spread` uniform."""
+class TurnedQubits(Family):
+    """Rotation vectors are N(0, `spread`²), or with no `spread` uniform."""
 
     def __init__(self, model: StateModel, spread: float | None) -> None:
         self.simulator, self.spread, self.n = model.simulator, spread, model.n_qubits

@@ -31,6 +31,7 @@ class Preparation:
     estimated, in order.
 
     Attributes:
+        qubits: The user's numbers for the qubits that are estimated.
         given: The amplitudes, or the circuit as written, less its final measurements.
         wires: Each wire's index in the user's circuit: a physical qubit, if that was transpiled.
         labels: The user's number for the qubit that starts on each wire, before any transpiling.
@@ -40,7 +41,7 @@ class Preparation:
         ideal: The state that the user named as the target.
     """
 
-    n_qubits: int
+    qubits: tuple[int, ...]
     given: QuantumCircuit | np.ndarray
     wires: tuple[int, ...]
     labels: tuple[int, ...]
@@ -53,7 +54,12 @@ class Preparation:
     def plain(cls, given: QuantumCircuit | np.ndarray, n_qubits: int) -> Preparation:
         """All qubits of `given`, in their order."""
         wires = tuple(range(n_qubits))
-        return cls(n_qubits, given, wires, wires, n_qubits)
+        return cls(wires, given, wires, wires, n_qubits)
+
+    @property
+    def n_qubits(self) -> int:
+        """How many qubits are estimated."""
+        return len(self.qubits)
 
     @property
     def dynamic(self) -> bool:

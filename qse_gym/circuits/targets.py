@@ -108,7 +108,9 @@ def _read_object(target: Any, qubits: Sequence[int] | None) -> Preparation:
     chosen = qubit_list("qubits", qubits, n)
     wires = (*chosen, *(qubit for qubit in range(n) if qubit not in chosen))
     axes = [n - 1 - wire for wire in reversed(wires)]  # Qubit 0 is the last axis.
-    return Preparation(len(chosen), state.reshape([2] * n).transpose(axes).ravel(), wires, wires, n)
+    return Preparation(
+        tuple(chosen), state.reshape([2] * n).transpose(axes).ravel(), wires, wires, n
+    )
 
 
 def _read_ideal(ideal: Any) -> Preparation:

@@ -48,7 +48,7 @@ def as_written(circuit: QuantumCircuit, qubits: Sequence[int] | None) -> dict[st
         raise InputError(f"The circuit has unbound parameters: {listed}. Give each a value.")
     label = {wire: number for number, wire in enumerate(starts)}
     return {
-        "n_qubits": len(estimated),
+        "qubits": tuple(ends.index(wire) if wire in ends else label[wire] for wire in estimated),
         "given": kept,
         "wires": tuple(wires),
         "labels": tuple(label[wire] for wire in wires),

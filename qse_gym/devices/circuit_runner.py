@@ -60,7 +60,7 @@ class CircuitApparatus(ABC):
         preparation, physical = self.preparation, self.physical_qubits
         return {
             "circuit": preparation.digest,
-            "qubits": list(preparation.labels[: preparation.n_qubits]),
+            "qubits": list(preparation.qubits),
             "device": self.device,
             "physical_qubits": None if physical is None else list(physical),
             "noise": {key: np.asarray(v).tolist() for key, v in asdict(self.noise).items() if v},

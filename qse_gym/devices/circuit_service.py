@@ -56,6 +56,8 @@ class ServiceApparatus(CircuitApparatus):
     def run(self, orders: Sequence[Order], notes: Notes) -> Iterator[Mapping[int, Any]]:
         if not orders:
             return
+        if self.service.simulated:  # Nothing drifts, and a simulator starts anew for each circuit.
+            orders = sorted(orders, key=lambda order: order.setting[0])
         spent = getattr(notes, "shots", 0) + len(json.dumps(notes.recall(NOTE)))
         rng, n = self._generator(orders, spent), self.preparation.n_qubits
 

@@ -74,7 +74,7 @@ class JobQueue:
     def _sent(self, job: Job) -> Any:
         with nullcontext() if self.service.simulated else _interrupt_held():
             _waiting[key := uuid.uuid4().hex] = handle = self._submit(job)
-            job_id = handle.job_id() if hasattr(handle, "job_id") else key
+            job_id = str(handle.job_id()) if hasattr(handle, "job_id") else key
             self._note({"id": job_id, "key": key, "parts": [[self._keys[k], n] for k, n in job]})
         return handle
 

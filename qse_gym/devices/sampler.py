@@ -54,6 +54,7 @@ class Sampler(Service):
         super().__init__(next(filter(None, map(_device, self._layers)), None))
         self._exact = any(isinstance(layer, StatevectorSampler) for layer in self._layers)
         self.simulated |= self._exact and self.backend is None
+        self.dynamic = not self._exact  # It would draw a reset's outcome once for all shots.
         if self.backend is None:
             self.name = type(sampler).__name__
         self.noise_model = self._run_option("noise_model") or self.noise_model

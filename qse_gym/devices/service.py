@@ -40,6 +40,7 @@ class Service:
         backend: What circuits are transpiled for, if anything.
         noise_model: An Aer model that the user chose, as opposed to a fake device's own.
         simulated: Whether shots are known to come from a local simulator.
+        dynamic: False if it is known to get mid-circuit measurements and resets wrong.
         mixed: Whether the circuits of a job may differ in shots.
         rounding: How shots are rounded up. It learns from each job.
     """
@@ -51,7 +52,7 @@ class Service:
         self.noise_model = backend.options.noise_model if self._aer else None
         self.simulated = hasattr(getattr(backend, "options", None), "seed_simulator")
         self.simulated &= not is_ibm_hardware(backend)
-        self.mixed, self.rounding = False, Rounding()
+        self.dynamic, self.mixed, self.rounding = True, False, Rounding()
 
     @property
     def ideal_readout(self) -> bool:
@@ -136,7 +137,7 @@ class Service:
 
     def _trajectories(self, circuit: QuantumCircuit, shots: int) -> bool:
         """Whether Aer would follow each shot on its own, and not sample from one final state."""
-        if circuit.num_clbits > circuit.cregs[-1].size or "reset" in circuit.count_ops():
+        if is_dynamic(circuit):
             return True
         if (self._aer and self.noise_model is None) or self._method() == "density_matrix":
             return False
@@ -146,6 +147,11 @@ class Service:
 
 class JobFailed(RuntimeError):
     """A job that has ended without counts."""
+
+
+def is_dynamic(circuit: QuantumCircuit) -> bool:
+    """Whether `circuit` measures or resets before the measurement into its last register."""
+    return circuit.num_clbits > circuit.cregs[-1].size or "reset" in circuit.count_ops()
 
 
 def is_ibm_hardware(backend: Any) -> bool:

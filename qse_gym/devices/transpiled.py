@@ -14,7 +14,7 @@ from qiskit.transpiler import Target, TranspilerError
 from qse_gym.circuits.preparation import MEASURING, Preparation
 from qse_gym.circuits.qubits import qubit_list
 from qse_gym.devices.placement import placed, starts
-from qse_gym.devices.service import Pub, Service
+from qse_gym.devices.service import Pub, Service, is_dynamic
 from qse_gym.errors import InputError
 
 
@@ -59,6 +59,8 @@ def transpiled(whole: QuantumCircuit, service: Service, layout: list[int] | None
         raise InputError(
             f"The circuit uses {whole.num_qubits} qubits; the device has {target.num_qubits}."
         )
+    if is_dynamic(whole) and not service.dynamic:
+        raise InputError(f"{service.name} runs no mid-circuit measurement or reset. Use 'aer'.")
     try:
         if target is None:
             ready = _translated(whole, service, layout)

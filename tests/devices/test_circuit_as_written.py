@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm2, qasm3, qpy, transpile
 from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.primitives import StatevectorSampler
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp, Statevector, partial_trace, state_fidelity
 from qiskit.transpiler import CouplingMap, Target
@@ -18,10 +19,12 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 from qse_agents import Tomography, estimate
+from qse_agents.calibration.log import MeasurementLog
 from qse_agents.cli import main
 from qse_gym import Referee
 from qse_gym.circuits.preparation import MEASURING
 from qse_gym.circuits.targets import read_preparation
+from qse_gym.devices.apparatus import Order
 from qse_gym.devices.circuit_apparatus import open_apparatus
 from qse_gym.devices.placement import summed_error
 from qse_gym.physics import ansaetze
@@ -325,6 +328,30 @@ def test_amplitudes_typed_to_three_digits():
         estimate([0.7, 0.7])
 
 
+@pytest.mark.parametrize("sampler", [None, "aer"])
+def test_rates_depolarise_the_state_and_not_the_calibration(sampler):
+    noise = {"depolarising": 0.7, "readout": (0.02, 0.1)}
+    result = estimate(ghz(2), 60_000, sampler=sampler, noise=noise, circuits=32)
+    assert result.target_fidelity == pytest.approx(0.475, abs=0.02)
+    np.testing.assert_allclose(result.readout_error, [[0.02, 0.1]] * 2, atol=0.02)
+
+
+@pytest.mark.parametrize("angle", [np.pi / 2, 1.0])
+def test_128_qubits_are_read_sent_and_counted(angle):
+    circuit = ghz(128)
+    circuit.x(127)
+    noise = noisy_cx(1e-9) if angle > 1 else {"readout": (0, 1)}
+    apparatus = open_apparatus(read_preparation(circuit), ansaetze.hea(128, 0), noise=noise)
+    turned = np.r_[0, np.tile([0, angle, 0], 128)]
+    orders = [Order(0, np.eye(385)[0], 20), Order(1, turned, 20)]
+    (counts,) = apparatus.run(orders, MeasurementLog(None, {}))
+    if angle > 1:
+        assert set(counts[0]) == {"1" + "0" * 127, "0" + "1" * 127}
+        assert np.mean([bits.count("1") for bits in counts[1]]) == pytest.approx(64, abs=5)
+    else:  # Every 1 is misread.
+        assert counts == {0: {"0" * 128: 20}, 1: {"0" * 128: 20}}
+
+
 def noisy_cx(rate):
     model = NoiseModel()
     model.add_all_qubit_quantum_error(depolarizing_error(rate, 2), "cx")
@@ -395,6 +422,7 @@ def test_the_command_saves_its_outputs_and_refits_its_log(tmp_path, capsys):
         ({"physical_qubits": [0, 1]}, "needs a device"),
         ({"physical_qubits": [0, 6], "sampler": LINE}, "at most 5"),
         ({"physical_qubits": [0, 1, 2], "sampler": LINE}, "names 3 qubits, and the circuit uses 2"),
+        ({"target": teleportation(), "sampler": StatevectorSampler()}, "runs no mid-circuit"),
         ({"ideal": [1, 0]}, "ideal state has 1 qubits"),
         ({"target": teleportation(), "sampler": GenericBackendV2(3)}, "cannot run this circuit"),
     ],

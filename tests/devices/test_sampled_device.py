@@ -126,7 +126,7 @@ SEEDED = {
     "aer": lambda: "aer",
     "aer sampler": lambda: AerSampler(seed=7),
     "statevector": lambda: StatevectorSampler(seed=7),
-    "wrapped": lambda: Logged(AerSampler(options={"run_options": {"seed_simulator": 7}})),
+    "wrapped": lambda: Logged(AerSampler(seed=7)),
     "backend": lambda: AerSimulator(seed_simulator=7),
     "backend sampler": lambda: BackendSamplerV2(
         backend=GenericBackendV2(3, seed=1), options={"seed_simulator": 7}

@@ -8,7 +8,7 @@ from importlib import import_module
 from benchmarks.timing import Row
 
 SECTIONS = ("simulator", "environments", "agents", "tomography", "optics", "kernels", "commands")
-ON_REQUEST = ("many_qubits", "threads", "gpu", "scaling")
+ON_REQUEST = ("circuit_files", "many_qubits", "threads", "gpu", "scaling")
 
 
 def quantity(value: float, unit: str) -> str:

@@ -10,13 +10,14 @@ import re
 import subprocess
 import sys
 import warnings
+from collections import Counter
 
 import psutil
 from qiskit import QuantumCircuit, qasm2, qpy
 from qiskit.circuit import Delay
 
 from qse_gym.circuits.qasm3 import MAX_BITS, TOO_WIDE, read_qasm3
-from qse_gym.circuits.unrolling import unrolled
+from qse_gym.circuits.unrolling import MAX_GATES, TOO_LONG, unrolled
 from qse_gym.errors import InputError
 
 MAX_MEMORY = 2**30
@@ -52,6 +53,9 @@ def _read_qasm2(source: str) -> QuantumCircuit:
     registers = _REGISTERS.findall(source)
     if sum(int(size) for _, size in registers) > MAX_BITS:
         raise InputError(TOO_WIDE)
+    uses = Counter(re.findall(r"\b\w+\b(?!\s*\[)", source))  # Each acts on a whole register.
+    if sum(uses[name] * int(size) for name, size in registers) > 3 * MAX_GATES:
+        raise InputError(TOO_LONG)
     # Qiskit writes gates such as sx and rzz without defining them, but a file's names come first.
     own = {*re.findall(r"\bgate\s+(\w+)", source), *dict(registers)}
     delays = re.findall(r"\bopaque\s+(delay(?:_\d+)?)\b", source)

@@ -6,9 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from qiskit import QuantumCircuit, transpile
-from qiskit.circuit import Delay
+from qiskit.circuit import CircuitInstruction, Delay
 from qiskit.converters import circuit_to_dag
-from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
+from qiskit.transpiler import (
+    InstructionProperties,
+    Target,
+    TranspilerError,
+    generate_preset_pass_manager,
+)
 from qiskit.transpiler.passes import VF2PostLayout
 from qiskit.utils import apply_prefix
 
@@ -23,7 +28,9 @@ def placed(circuit: QuantumCircuit, backend: Any, layout: list[int] | None) -> Q
     if layout is not None:
         return _routed(circuit, backend, layout)
     best = min(_candidates(circuit, backend), key=lambda c: summed_error(c, backend.target))
-    search = VF2PostLayout(backend.target, seed=-1, call_limit=_SEARCH, max_trials=_SEARCH)
+    search = VF2PostLayout(
+        _with_waits(backend.target, best), seed=-1, call_limit=_SEARCH, max_trials=_SEARCH
+    )
     search.run(circuit_to_dag(best))  # It weighs each gate and readout, where the others average.
     if (moves := search.property_set["post_layout"]) is None:
         return best
@@ -39,16 +46,49 @@ def starts(ready: QuantumCircuit) -> list[int]:
 
 
 def summed_error(ready: QuantumCircuit, target: Target) -> float:
-    """The sum of the calibrated errors of the gates and measurements of a transpiled circuit."""
+    """The sum of the calibrated errors of a transpiled circuit's gates, delays and readouts."""
     return sum(error for _, error in _errors(ready, target))
 
 
 def _errors(ready: QuantumCircuit, target: Target) -> Iterator[tuple[int, float]]:
     index = {qubit: i for i, qubit in enumerate(ready.qubits)}
     for step in ready.data:
-        if step.name in target:
+        if step.name == "delay":
+            yield 1, _ticks(step) * _idle_error(target, index[step.qubits[0]])
+        elif step.name in target:
             properties = target[step.name].get(tuple(index[qubit] for qubit in step.qubits))
             yield len(step.qubits), getattr(properties, "error", None) or 0.0
+
+
+def _ticks(delay: CircuitInstruction) -> float:
+    return length if isinstance(length := delay.params[0], int | float) else 0  # Or a stretch.
+
+
+def _idle_error(target: Target, qubit: int) -> float:
+    """The average infidelity that relaxation adds in one tick of the clock."""
+    known = target.qubit_properties[qubit] if target.qubit_properties else None
+    t1, t2 = (getattr(known, name, None) or math.inf for name in ("t1", "t2"))
+    return (target.dt or 0) * (1 / t1 + 2 / t2) / 6
+
+
+def _with_waits(target: Target, ready: QuantumCircuit) -> Target:
+    """`target`, in which a delay errs as the mean delay of `ready` does."""
+    if "delay" not in target or not (delays := ready.get_instructions("delay")):
+        return target
+    ticks = sum(map(_ticks, delays)) / len(delays)
+    errors = (min(ticks * _idle_error(target, qubit), DEAD) for qubit in range(target.num_qubits))
+    waits = {(qubit,): InstructionProperties(error=error) for qubit, error in enumerate(errors)}
+    return _edited(target, {"delay": waits})
+
+
+def _edited(full: Target, changes: dict[str, dict]) -> Target:
+    """A copy of `full` with other places and properties for the instructions in `changes`."""
+    timing = vars(full.timing_constraints())
+    copy = Target(None, full.num_qubits, full.dt, qubit_properties=full.qubit_properties, **timing)
+    for name in full.operation_names:
+        operation, places = full.operation_from_name(name), changes.get(name, dict(full[name]))
+        copy.add_instruction(operation, None if isinstance(operation, type) else places, name=name)
+    return copy
 
 
 def _candidates(circuit: QuantumCircuit, backend: Any) -> Iterator[QuantumCircuit]:
@@ -100,14 +140,9 @@ def _avoiding(
 ) -> QuantumCircuit | None:
     """`circuit` on the couplers that work, which Qiskit's routing does not tell from the rest."""
     full, dead = backend.target, _dead_couplers(backend.target)
-    timing = vars(full.timing_constraints())
-    alive = Target(None, full.num_qubits, full.dt, qubit_properties=full.qubit_properties, **timing)
-    for name in full.operation_names:
-        operation = full.operation_from_name(name)
-        kept = {qubits: each for qubits, each in full[name].items() if qubits not in dead}
-        alive.add_instruction(operation, None if isinstance(operation, type) else kept, name=name)
+    alive = {name: {q: p for q, p in full[name].items() if q not in dead} for name in full}
     try:
-        return _passes(backend, layout, alive).run(circuit)
+        return _passes(backend, layout, _edited(full, alive)).run(circuit)
     except TranspilerError:  # Too few working qubits hang together.
         return None
 

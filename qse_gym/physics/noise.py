@@ -70,20 +70,6 @@ class Noise:
         """
         return min(round(0.1 * self.drift ** (-2 / 3)), ENDLESS) if self.drift else ENDLESS
 
-    def corrupt(self, outcomes: np.ndarray, n_qubits: int, rng: np.random.Generator) -> np.ndarray:
-        """One probe's ideal `outcomes`, shot by shot, as this noise leaves them. Drift aside."""
-        size, (up, down) = len(outcomes), self.flips
-        if self.depolarising:
-            mixed = rng.random(size) < self.depolarising
-            outcomes = np.where(mixed, rng.integers(2**n_qubits, size=size), outcomes)
-        for qubit in range(n_qubits if up or down else 0):
-            flipped = rng.random(size) < np.where(outcomes >> qubit & 1, down, up)
-            outcomes = outcomes ^ (flipped.astype(np.int64) << qubit)
-        if self.correlation:
-            fresh = rng.random(size) >= self.correlation
-            outcomes = outcomes[np.maximum.accumulate(np.arange(size) * fresh)]
-        return outcomes
-
 
 @compiled()
 def depolarised(chance: Any, rate: float, size: int) -> Any:

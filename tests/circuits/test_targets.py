@@ -96,6 +96,8 @@ REFUSED = {
     "10,000 bits and qubits": HEADER3 + "qubit[4000000000] q;",
     "10,000 bits": HEADER + "qreg q[1]; creg c[4000000000];",
     "1,000,000 gates": HEADER + "gate g0 a { x a; }\n" + NESTED + "qreg q[1]; g60 q;",
+    "limit of 1,000,000": HEADER + "qreg q[9000];" + "h q;" * 10_000,
+    "no whole number of clock ticks": HEADER + "opaque delay(t) a; qreg q[1]; delay(0.5) q;",
     "includes 'other.inc'": HEADER + 'include "other.inc"; qreg q[1];',
     "opaque gate, 'magic'": HEADER + "opaque magic a; qreg q[1]; magic q;",
     "line 4": HEADER + "qreg q[1];\nnot_a_gate q;",

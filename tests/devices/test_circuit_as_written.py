@@ -83,7 +83,7 @@ def test_repeated_gates_and_delays_cost_their_fidelity(manila, circuit, right):
     assert exact_fidelity(circuit, manila, [0, 1]) == pytest.approx(right, abs=0.01)
     result = estimate(circuit, 40_000, sampler=manila, circuits=24)
     exact = exact_fidelity(circuit, manila, result.physical_qubits)
-    assert result.target_fidelity == pytest.approx(exact, abs=0.02) and exact < 0.92
+    assert result.target_fidelity == pytest.approx(exact, abs=0.02) and right - 0.01 < exact < 0.92
 
 
 def test_an_environment_runs_the_circuit_as_written(manila):

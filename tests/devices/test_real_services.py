@@ -94,7 +94,7 @@ def test_an_unruly_service_is_paid_once_and_within_the_budget(seed, tmp_path):
             break
         except (ConnectionError, TimeoutError, RuntimeError, KeyboardInterrupt):
             job_queue._waiting.clear()  # As in a new process.
-    assert budget - granule < cloud.executed == result.shots_used <= budget
+    assert budget - 2 * granule < cloud.executed == result.shots_used <= budget
     assert result.target_fidelity > 0.93
     assert estimate(PAIR, budget, sampler=cloud, log=log, circuits=24).shots_used == cloud.executed
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 from qse_gym import Referee
 from qse_gym.devices import simulated
+from qse_gym.devices.corruption import record
 from qse_gym.physics.noise import Noise
 
 ALL = {"depolarising": 0.05, "readout": 0.02, "drift": 1e-3, "correlation": 0.3}
@@ -68,7 +69,7 @@ def test_correlated_shots_match_a_chain_of_single_shots():
     weights = chances(referee, lab.estimate)
 
     def chain(size):
-        return noise.corrupt(rng.choice(8, size, p=weights), 3, rng)
+        return record(dict(enumerate(rng.multinomial(size, weights))), noise, 3, rng)
 
     def alike(first, second, bins):
         table = [np.bincount(np.minimum(x, bins - 1), minlength=bins) for x in (first, second)]

@@ -5,40 +5,26 @@ Qiskit's control flow. Qiskit's own importers do not serve: the native one reads
 or gate definition, and the other takes milliseconds a gate and misorders a gate's parameters.
 """
 
-import math
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
-from qiskit.circuit import ClassicalRegister, Clbit, Gate, QuantumCircuit, Qubit
+from qiskit.circuit import ClassicalRegister, Clbit, QuantumCircuit, Qubit
 from qiskit.circuit.classical import expr
-from qiskit.circuit.library import GlobalPhaseGate
 from qiskit.exceptions import QiskitError
 
-from qse_gym.circuits.qasm3_expressions import TYPES, Duration, Expressions, cast, combined, truth
-from qse_gym.circuits.unrolling import MAX_GATES, TOO_LONG, standard_gates
+from qse_gym.circuits.qasm3_expressions import TYPES, Duration, cast, combined, truth
+from qse_gym.circuits.qasm3_gates import Gates
+from qse_gym.circuits.unrolling import MAX_GATES
 from qse_gym.circuits.written import PHYSICAL
 from qse_gym.errors import InputError
 
 MAX_BITS = 10_000
 TOO_WIDE = f"It declares more than the limit of {MAX_BITS:,} bits and qubits."
-_SYNONYMS = {  # The language's own, then Amazon Braket's.
-    **{"U": "u", "CX": "cx", "phase": "p", "cphase": "cp"},
-    **{"cnot": "cx", "ccnot": "ccx", "i": "id", "si": "sdg", "ti": "tdg", "v": "sx", "vi": "sxdg"},
-    **{"phaseshift": "p", "cphaseshift": "cp", "xx": "rxx", "yy": "ryy", "zz": "rzz", "prx": "r"},
-}
 _UNSUPPORTED = (
     *("def", "defcal", "cal", "extern", "switch", "break", "continue", "end", "array", "complex"),
     "stretch",
 )
-
-
-class _Definition(NamedTuple):
-    parameters: list[str]
-    qubits: list[str]
-    body: int  # The position of its opening brace.
-    size: int  # Of the body, unrolled.
 
 
 def read_qasm3(source: str) -> QuantumCircuit:
@@ -56,14 +42,11 @@ def read_qasm3(source: str) -> QuantumCircuit:
         raise InputError(f"line {program.line} cannot be carried out: {cause}.") from None
 
 
-class _Program(Expressions):
+class _Program(Gates):
     def __init__(self, source: str) -> None:
         super().__init__(source)
-        self.circuit = QuantumCircuit()
-        self.definitions: dict[str, _Definition] = {}
         self.types: dict[str, tuple[str, int | None]] = {}  # Of the variables that may change.
-        self.gates: dict[tuple, Gate] = {}  # By name and arguments.
-        self.work, self.repeats, self.undecided = 0, 1, 0
+        self.undecided = 0  # Open blocks that a measured result decides on.
 
     def run(self) -> QuantumCircuit:
         if named := [int(token[1:]) for token in self.tokens if token[:1] == "$" and token[1:]]:
@@ -89,23 +72,6 @@ class _Program(Expressions):
         with self._scope({}):
             while not self.accept("}"):
                 self.statement()
-
-    def skip(self, word: str = "") -> None:
-        """Pass one statement or block without running it."""
-        first = self.tokens[self.at]
-        if first == "{":
-            self._skip_brackets()
-        elif first in ("if", "while", "for", "box"):
-            while self.take() != ("in" if first == "for" else first):
-                pass
-            if first != "box" or self.tokens[self.at] == "[":
-                self._skip_brackets()
-            self.skip()
-            if first == "if" and self.accept("else"):
-                self.skip()
-        else:
-            while self.take() != ";":
-                pass
 
     def register(self, word: str) -> None:
         size = self.enclosed("[", "]")
@@ -184,23 +150,6 @@ class _Program(Expressions):
         self.enclosed("[", "]")
         self.statement()
 
-    def definition(self, word: str) -> None:
-        name, parameters, qubits = self.name(), [], []
-        if self.accept("("):
-            while not self.accept(")"):
-                parameters.append(self.name())
-                self.accept(",")
-        while self.tokens[self.at] != "{":
-            qubits.append(self.name())
-            self.accept(",")
-        body = self.at
-        self.skip()
-        inner, known = self.tokens[body : self.at], self.definitions
-        size = inner.count(";") + sum(known[token].size for token in inner if token in known)
-        if name in known:
-            raise InputError(f"the gate {name!r} is defined twice")
-        known[name] = _Definition(parameters, qubits, body, size)
-
     def loop(self, word: str) -> None:
         if self.tokens[self.at + 1] != "in":
             self.take(), self.enclosed("[", "]")
@@ -235,69 +184,11 @@ class _Program(Expressions):
         if self.accept("else"):
             self._when_run(otherwise)
 
-    def call(self) -> None:
-        modifiers = []
-        while (name := self.name()) in ("inv", "pow", "ctrl", "negctrl"):
-            modifiers.append((name, self.enclosed("(", ")")))
-            self.take("@")
-        gate = self._gate(name, self.values(")") if self.accept("(") else [])
-        for modifier, value in reversed(modifiers):
-            gate = _modified(gate, modifier, value)
-        operands = self.values(";")
-        if name == "gphase" and not gate.num_qubits:
-            self.circuit.global_phase += gate.params[0]
-            return
-        if len(operands) != gate.num_qubits:
-            raise InputError(f"{name} acts on {gate.num_qubits} qubits, not {len(operands)}")
-        if len(sizes := {len(each) for each in operands if isinstance(each, list)}) > 1:
-            raise InputError(f"{name} is given registers of different sizes")
-        for index in range(count := sizes.pop() if sizes else 1):
-            qubits = [each[index] if isinstance(each, list) else each for each in operands]
-            if not all(isinstance(qubit, Qubit) for qubit in qubits):
-                raise InputError(f"{name} is given something other than a qubit")
-            self.circuit.append(gate, qubits, copy=False)
-        self._spend(count - 1)
-
-    def _gate(self, name: str, values: list[Any]) -> Gate:
-        angles = [float(value) for value in values]
-        if (own := self.definitions.get(name)) is not None:
-            wanted = len(own.parameters)
-        elif (model := standard_gates().get(_SYNONYMS.get(name, name))) is not None:
-            wanted = len(model.params)
-        elif name == "gphase":
-            return GlobalPhaseGate(*angles)
-        else:
-            raise InputError(f"the gate {name!r} is not defined. Add its `gate` definition")
-        if len(angles) != wanted:
-            raise InputError(f"{name} takes {wanted} angles, not {len(angles)}")
-        if own is None:
-            return model.base_class(*angles)
-        if own.size * self.repeats > MAX_GATES:
-            raise InputError(TOO_LONG)
-        if (name, *angles) not in self.gates:
-            self.gates[name, *angles] = self._built(name, own, angles)
-        return self.gates[name, *angles]
-
-    def _built(self, name: str, own: _Definition, angles: list[float]) -> Gate:
-        gate, body = Gate(name, len(own.qubits), angles), QuantumCircuit(len(own.qubits))
-        local = dict(zip(own.parameters + own.qubits, angles + body.qubits, strict=True))
-        outer = self.circuit, self.names, self.at
-        self.circuit, self.names, self.at = body, ChainMap(local, *self.names.maps[-2:]), own.body
-        self.statement()
-        self.circuit, self.names, self.at = outer
-        gate.definition = body
-        return gate
-
     @contextmanager
     def _scope(self, names: dict[str, Any]) -> Iterator[None]:
         types, self.names = dict(self.types), self.names.new_child(names)
         yield
         self.types, self.names = types, self.names.parents
-
-    def _skip_brackets(self) -> None:
-        depth = 0
-        while depth := depth + ((token := self.take()) in "([{") - (token in ")]}"):
-            pass
 
     def _when_run(self, builder: Any) -> Any:
         """Put the next statement into a block that a measured result decides on."""
@@ -340,12 +231,6 @@ class _Program(Expressions):
         if self.circuit.width() + count > MAX_BITS:
             raise InputError(TOO_WIDE)
 
-    def _spend(self, steps: int) -> None:
-        """A loop's own turns count as steps too, hence the margin."""
-        self.work += steps
-        if self.work > 3 * MAX_GATES or self.repeats > MAX_GATES:
-            raise InputError(TOO_LONG)
-
 
 _STATEMENTS: dict[str, Callable[[_Program, str], Any]] = {
     word: method
@@ -381,16 +266,3 @@ def _condition(test: Any) -> Any:
         case expr.Binary(op=expr.Binary.Op.EQUAL, left=expr.Var(), right=expr.Value()):
             return test.left.var, test.right.value
     return truth(test)
-
-
-def _modified(gate: Gate, modifier: str, value: Any) -> Gate:
-    if modifier == "inv":
-        return gate.inverse()
-    if modifier == "pow":
-        if not math.isfinite(value) or gate.num_qubits > 10:
-            raise InputError("pow takes a finite power of a gate on at most 10 qubits")
-        return gate.power(value)
-    count = 1 if value is None else value
-    if not 0 < count <= 24:
-        raise InputError(f"a gate takes 1 to 24 controls, not {count}")
-    return gate.control(count, ctrl_state=0 if modifier == "negctrl" else None, annotated=False)

@@ -168,7 +168,7 @@ class Expressions:
             chosen = self.values("}")
             self.take("]")
             return chosen
-        parts = [None if self.tokens[self.at] == ":" else self.value()]
+        parts: list[Any] = [None if self.tokens[self.at] == ":" else self.value()]
         while self.accept(":"):
             parts.append(None if self.tokens[self.at] in ":]" else self.value())
         if self.take("]") and len(parts) == 1:

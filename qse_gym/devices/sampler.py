@@ -106,7 +106,7 @@ class Sampler(Service):
         yield from super()._keepers()
 
     def _run_option(self, name: str) -> Any:
-        chosen = (getattr(getattr(each, "options", 0), "run_options", 0) for each in self._layers)
+        chosen = [getattr(getattr(s, "options", None), "run_options", None) for s in self._layers]
         return next((options[name] for options in chosen if options and name in options), None)
 
     def _trajectories(self, circuit: QuantumCircuit, shots: int) -> bool:

@@ -49,7 +49,7 @@ class Service:
         self.backend = backend
         self.name: str = getattr(backend, "name", "sampler")
         self._aer = isinstance(backend, AerSimulator)
-        self.noise_model = backend.options.noise_model if self._aer else None
+        self.noise_model: Any = backend.options.noise_model if self._aer else None
         self.simulated = hasattr(getattr(backend, "options", None), "seed_simulator")
         self.simulated &= not is_ibm_hardware(backend)
         self.dynamic, self.mixed, self.rounding = True, False, Rounding()

@@ -84,8 +84,8 @@ def evaluate(
     elif through:
         played = _play_through(through, solver, seeds)
     else:
-        n_qubits = getattr(task.brief.model, "n_qubits", 0)
-        played = _play_batches(env_id, solver, seeds, keywords, min(_BATCH, 2**24 >> n_qubits or 1))
+        fitting = 2**24 // np.size(getattr(task, "states", 1))  # Numbers in the hidden states.
+        played = _play_batches(env_id, solver, seeds, keywords, min(_BATCH, fitting or 1))
     results = {}
     for episode in played:
         results[episode.seed] = episode

@@ -73,7 +73,8 @@ class Viewer:
             axes.bar(np.arange(1, size + 1), self.counts)
         axes.set(xlim=(0.4, max(size, 1) + 0.6), ylim=(0, 1.05 * self.counts.max(initial=1)))
         axes.set(title=f"Counts of step {step}" if step else "No counts yet", ylabel="count")
-        axes.set_xlabel("run" if self.core.brief.kind in ("state", "phase") else "entry")
+        in_runs = self.core.brief.steps and self.core.control.shots is None
+        axes.set_xlabel("run" if in_runs else "entry")
         axes.locator_params(integer=True, min_n_ticks=1)
 
     def _draw_progress(self, axes: Any) -> None:

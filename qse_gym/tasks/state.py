@@ -224,8 +224,9 @@ class StateTask(Task):
             unmeasured = min(unmeasured, self._parameters * model.spread**2 / 4)
         if limit <= ASYMPTOTIC * unmeasured:
             return limit
-        # On Haar-random states this holds for any number of shots, and any measurement.
-        return (size - 1) / (shots + size) if self._haar else None
+        # On Haar-random states the first holds for any shots and any measurement. And fewer shots
+        # cannot beat the limit at the point where it begins to hold.
+        return max((size - 1) / (shots + size), ASYMPTOTIC * unmeasured) if self._haar else None
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         simulator, rows = self.model.simulator, np.array([row])

@@ -50,6 +50,11 @@ class GateGrid:
         """[A]: |<0|V†|states[rows]>|²."""
         return _overlap(states, rows, self.slots(angles))
 
+    def infidelity(self, states: np.ndarray, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """1 - `overlap`, as the weight on the other outcomes, which keeps its digits near 0."""
+        rest = self.apply_rows(states, rows, angles)[:, 1:]
+        return np.minimum(np.vecdot(rest, rest).real, 1)
+
 
 @compiled()
 def _overlap(states: np.ndarray, rows: np.ndarray, slots: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qasm2, qasm3, qpy, transpile
@@ -94,6 +95,16 @@ def test_an_environment_runs_the_circuit_as_written(manila):
     (sent,) = referee.task.device._programs.values()
     assert sent.circuit.count_ops()["cx"] == 42 and sent.measured == (3, 4)
     assert 0.6 < lab.sample(lab.estimate, 1000).counts[0, 0] / 1000 < 0.9
+
+
+def test_built_circuits_stay_on_the_first_ones_qubits():
+    env = gym.make("QSE-GHZ-v0", control="gates", backend=LINE).unwrapped
+    env.reset(seed=0), env.action_space.seed(0)
+    places = set()
+    for _ in range(4):
+        env.step(env.action_space.sample())
+        places.add(env.core.task.physical_qubits)
+    assert len(places) == 1 and len(places.pop()) == 3
 
 
 def test_ask_keeps_barriers_and_delays():

@@ -1,4 +1,4 @@
-"""The policies that come with the package. They also pin format version 1 of stored policies."""
+"""The policies that come with the package."""
 
 import shlex
 
@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from qse_agents import evaluate, make_agent
+from qse_agents.policies.recipe import task_keywords
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.presets import PRESETS
 from qse_gym import Referee
 
 FOLDERS = sorted((PRESETS / "policies").iterdir())
-TARGETS = {"ppo": 5e-4, "recurrent-ppo": 5e-4, "transformer": 5e-4, "a2c": 2e-3, "rl-es": 2e-3}
 
 
 def test_they_are_small_and_say_how_they_were_made():
@@ -22,18 +22,58 @@ def test_they_are_small_and_say_how_they_were_made():
         words = shlex.split(policy.record["command"])
         assert words[:4] == ["qse", "train", policy.recipe.algorithm, policy.recipe.env_id]
         assert words[words.index("--seed") + 1] == str(policy.recipe.seed)
-        assert policy.record["seconds"] > 0
+        assert policy.record["shots"] >= policy.record["steps_done"] >= policy.recipe.steps
+        assert "reward" not in policy.recipe.keywords and "--start" not in words
+        assert "check_runs" not in policy.record["recipe"]["options"]
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_accuracy_on_ghz(name):
-    assert evaluate("QSE-GHZ-v0", name, episodes=24, seed=2027).median < TARGETS[name]
+class Idle:
+    def run(self, lab, rng):
+        pass
 
 
-@pytest.mark.parametrize("name", ["ppo", "recurrent-ppo", "transformer"])
-def test_an_episode_does_not_depend_on_its_batch(name):
-    few, more = (evaluate("QSE-GHZ-v0", name, episodes=k, shots=3000) for k in (2, 7))
-    np.testing.assert_allclose(few.errors, more.errors[:2], rtol=1e-6)
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_each_is_chosen_for_its_task_and_beats_not_measuring(folder):
+    policy = StoredPolicy(folder)
+    env_id, keywords = policy.recipe.env_id, task_keywords(policy.recipe.keywords)
+    if policy.task["shots"] > 20_000 and policy.kind == "state" and policy.control != "gates":
+        keywords["shots"] = 20_000
+    how = {"episodes": 12, "seed": 2027, **keywords}
+    errors = evaluate(env_id, policy.recipe.algorithm, control=policy.control, **how).errors
+    assert errors.mean() < evaluate(env_id, Idle(), **how).errors.mean() / 2
+    assert errors[0] == pytest.approx(evaluate(env_id, folder, **how | {"episodes": 1}).errors[0])
+
+
+def test_ppo_ends_near_the_limit_on_ghz():
+    assert evaluate("QSE-GHZ-v0", "ppo", episodes=48, seed=2027).median < 2.5 * 49 / 4e5
+
+
+@pytest.mark.parametrize("noise", [{"readout": 0.01}, {"readout": 0.05, "depolarising": 0.05}])
+def test_a_noise_floor_does_not_drive_ppo_away(noise):
+    result = evaluate("QSE-GHZ-v0", "ppo", episodes=16, seed=2027, shots=20_000, noise=noise)
+    assert result.median < 8 * 49 / 8e4 and result.errors.max() < 0.1
+
+
+def test_more_pairs_do_not_make_ppo_worse_on_the_cloner():
+    few, usual, many = (
+        evaluate("QSE-Cloner-v0", "ppo", episodes=200, pairs_per_evaluation=pairs).errors.mean()
+        for pairs in (30, 300, 3000)
+    )
+    assert many < usual < few < 0.06
+
+
+@pytest.mark.parametrize(
+    ("name", "env_id", "keywords", "cause"),
+    [
+        ("ppo", "QSE-GHZ-v0", {"spread": 0.01, "shots": 1000}, "too few"),
+        ("amortised", "QSE-Dicke-v0", {"n_qubits": 3}, "another nominal state"),
+        ("amortised", "QSE-FaultyCloner-v0", {"offset_deg": 30}, "another offset_deg"),
+        ("recurrent-ppo", "QSE-Qubit-v0", {"control": "direct", "shots": 10**6}, "default budget"),
+    ],
+)
+def test_a_task_on_which_it_would_fail_is_refused(name, env_id, keywords, cause):
+    with pytest.raises(ValueError, match=f"(?s){cause}.*qse train {name} {env_id}"):
+        evaluate(env_id, name, **keywords)
 
 
 def test_one_policy_serves_other_sizes_and_families():

@@ -30,6 +30,7 @@ class Shape:
     memory: str = "none"  # "none", "lstm" or "attention"
     history: int = 1  # How many observations attention sees.
     dense: bool = False
+    centred: bool = False
     annealed: bool = False
     critic: bool = True
     log_std: float = -1.0  # Of the exploration noise, before training.
@@ -96,6 +97,11 @@ class Head(ABC):
         """[B, n_dense] inputs that tell the angles apart."""
         return frames
 
+    def _moved(self, estimates: Tensor) -> Tensor:
+        """How far `estimates` / π lie from the start, in halves of the task's width."""
+        brief = self.shape.brief
+        return 2 * (math.pi * estimates - estimates.new_tensor(brief.start.tolist())) / brief.width
+
     def blocks(self, frames: Tensor, count: int = PER_ANGLE) -> tuple[Tensor, ...]:
         """The observation's first `count` blocks, each [..., d]."""
         return frames[..., : count * self.per_angle].split(self.per_angle, -1)
@@ -123,6 +129,12 @@ class GuidedHead(Head):
     n_global = 2
     _ONSET = -1.0  # The lead below which an annealed head's moves fall as 1/shots.
     _RADIUS_NOISE = 0.7  # The radius action has little effect, so it is explored more widely.
+
+    def dense(self, frames: Tensor) -> Tensor:
+        if not self.shape.centred:
+            return frames
+        *slopes, estimates = self.blocks(frames)
+        return torch.cat([*slopes, 2 * self._moved(estimates), frames[..., -SUMMARY:]], -1)
 
     def _pooled(self, frames: Tensor, summary: Summary) -> tuple[Tensor, Tensor]:
         slope, smooth = self.blocks(frames, 2)
@@ -199,11 +211,10 @@ class DirectHead(Head):
 
     def dense(self, frames: Tensor) -> Tensor:
         brief, blocks = self.shape.brief, self.blocks(frames, direct.COUNTS)
-        moved = 2 * (math.pi * blocks[direct.ESTIMATE] - frames.new_tensor(brief.start.tolist()))
         roots = frames[..., direct.COUNTS * self.per_angle : -SUMMARY].sqrt()
         counts = brief.n_counts * roots - brief.n_counts / 2
-        own = blocks[direct.SLOPE], blocks[direct.DIRECTION], moved / brief.width, counts
-        return torch.cat(own, -1)
+        own = blocks[direct.SLOPE], blocks[direct.DIRECTION], self._moved(blocks[direct.ESTIMATE])
+        return torch.cat([*own, counts], -1)
 
     def context(self, frames: Tensor) -> Tensor:
         surprise, mean, radius, used, effort, last = frames[..., -SUMMARY:].split(1, -1)

@@ -28,6 +28,7 @@ class Options(Schema):
     memory: Literal["none", "lstm", "attention"] = "none"
     history: Size = 1
     dense: bool = False
+    centred: bool = False
     annealed: bool = False
     critic: bool = True
     log_std: Annotated[float, real(-10, 2)] = -1.0

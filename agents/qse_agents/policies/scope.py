@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from qse_agents.policies.amortised.frames import frame_of
 from qse_agents.policies.maskable_network import gate_misfit
 from qse_agents.policies.players import make_network
 from qse_agents.policies.recipe import Recipe
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.experiment import task_class
 from qse_gym.errors import InputError
+from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief
 
 # A model-free search of d angles first improves on an infidelity e after about this × d² / e shots.
@@ -44,15 +44,11 @@ def misfit(
             return f"it was trained under {key}={own!r}, not {wanted!r}"
     if keywords["control"] == "gates" and (reason := gate_misfit(recipe, task, brief, keywords)):
         return reason
-    sized = recipe.options.get("dense") or recipe.options["method"] == "backpropagation"
-    if sized and brief.n_angles != task["n_angles"]:
+    dense, amortised = recipe.options.get("dense"), recipe.options["method"] == "backpropagation"
+    if (dense or amortised) and brief.n_angles != task["n_angles"]:
         return f"it was trained on {task['n_angles']} angles, and this task has {brief.n_angles}"
-    reads_counts = (
-        sized
-        and keywords["control"] == "direct"
-        and (brief.kind != "state" or recipe.options.get("dense"))
-    )
-    if reads_counts and any(now[key] != task[key] for key in ("n_counts", "measurement")):
+    reads_all_counts = keywords["control"] == "direct" and (dense or brief.kind == "cloner")
+    if reads_all_counts and any(now[key] != task[key] for key in ("n_counts", "measurement")):
         return "it was trained on counts of another form"
     if (runs := keywords.get("runs_per_step", brief.runs)) != task["runs"]:
         return f"it was trained with runs_per_step={task['runs']}, not {runs}"
@@ -78,10 +74,8 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
         return (_other_family if control == "gates" else _other_prior)(recipe, home, brief)
     if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
         unmeasured = 1 - np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)
-        if (
-            "target_sampler" not in keywords
-            and brief.shots * unmeasured < _ONSET * brief.n_angles**2
-        ):
+        enough = brief.shots * unmeasured >= _ONSET * brief.n_angles**2
+        if not enough and "target_sampler" not in keywords:
             return f"{brief.shots:,} shots are too few for it to improve on a start this close"
     return None
 
@@ -97,26 +91,24 @@ def _other_family(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
 def _other_prior(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
     """These policies have learned what their own task hides."""
     then, now = _prior(home), _prior(brief)
-    if other := [key for key in then if not np.array_equal(then[key], now[key])]:
+    if other := [key for key in then if then[key] != now[key]]:
         return f"it was trained on {recipe.env_id}, which has another {other[0]}"
-    if recipe.options["method"] != "backpropagation":
-        budgets = (getattr(one.model, "schedule", None) for one in (home, brief))
-        own, wanted = (
-            each.evaluations if each else one.shots
-            for each, one in zip(budgets, (home, brief), strict=True)
-        )
-        if own != wanted or brief.id != home.id:
-            return f"it was trained on {recipe.env_id} with its default budget"
+    # PPO has also learned when its episode ends, and the noise of a step's counts.
+    if recipe.options["method"] != "backpropagation" and _length(home) != _length(brief):
+        return f"it was trained on {recipe.env_id} with its default budget"
     return None
+
+
+def _length(brief: Brief) -> tuple[int, int | None]:
+    return brief.model.schedule.evaluations if brief.kind == "cloner" else brief.shots, brief.steps
 
 
 def _prior(brief: Brief) -> dict[str, Any]:
     model = brief.model
     if brief.kind == "cloner":
-        offsets = model.faults.high[:3]
+        offsets = model.faults.high[cloner.OFFSETS].tolist()
         return {"asymmetry": model.asymmetry, "offset_deg": offsets}
     if brief.kind != "state":
         return {}
     prior = {key: getattr(model, key) for key in ("n_qubits", "ansatz", "spread", "drift")}
-    known = model.ansatz == "local" and model.n_qubits == 3
-    return prior | {"nominal state": known and frame_of(brief).first.round(9)}
+    return prior | {"nominal state": model.gates}

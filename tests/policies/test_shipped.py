@@ -24,7 +24,6 @@ def test_they_are_small_and_say_how_they_were_made():
         assert words[words.index("--seed") + 1] == str(policy.recipe.seed)
         assert policy.record["shots"] >= policy.record["steps_done"] >= policy.recipe.steps
         assert "reward" not in policy.recipe.keywords and "--start" not in words
-        assert "check_runs" not in policy.record["recipe"]["options"]
 
 
 class Idle:

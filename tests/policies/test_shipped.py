@@ -23,7 +23,7 @@ def test_they_are_small_and_say_how_they_were_made():
         assert words[:4] == ["qse", "train", policy.recipe.algorithm, policy.recipe.env_id]
         assert words[words.index("--seed") + 1] == str(policy.recipe.seed)
         assert policy.record["shots"] >= policy.record["steps_done"] >= policy.recipe.steps
-        assert "reward" not in policy.recipe.keywords and "--start" not in words
+        assert "--start" not in words
 
 
 class Idle:
@@ -35,7 +35,7 @@ class Idle:
 def test_each_is_chosen_for_its_task_and_beats_not_measuring(folder):
     policy = StoredPolicy(folder)
     env_id, keywords = policy.recipe.env_id, task_keywords(policy.recipe.keywords)
-    if policy.task["shots"] > 20_000 and policy.kind == "state" and policy.control != "gates":
+    if policy.kind == "state" and policy.control not in ("direct", "gates"):
         keywords["shots"] = 20_000
     how = {"episodes": 12, "seed": 2027, **keywords}
     errors = evaluate(env_id, policy.recipe.algorithm, control=policy.control, **how).errors

@@ -73,6 +73,7 @@ class Head(ABC):
 
     n_context = 7
     n_global = 0
+    first_gain = 0.0  # On the last slope, before training.
     explores = False  # Whether its own noise is its only probe, and so must stay on in play.
 
     def __init__(self, shape: Shape) -> None:
@@ -188,14 +189,14 @@ class ESHead(Head):
 class DirectHead(Head):
     """Moves along the last probe's direction, and mixes the next one from it and fresh signs.
 
-    Untrained, it probes at random and never moves.
+    Untrained, it probes at random. A dense one then never moves, and any other follows the slope.
     """
 
     n_context = 9
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.n_global = 2 + shape.brief.passes
+        self.n_global, self.first_gain = 2 + shape.brief.passes, 0.0 if shape.dense else 0.5
 
     @property
     def frame(self) -> int:

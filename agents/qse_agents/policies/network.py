@@ -70,6 +70,7 @@ class Network(nn.Module):
         self._widths = [_GAINS, 1, head.n_global, shape.dense * head.n_own]
         n_in, n_out = n_context + (shape.memory != "none") * shape.hidden, sum(self._widths)
         self.trunk = mlp(n_in, shape.hidden, n_out)
+        self.trunk.get_parameter("4.bias").data[0] = head.first_gain
         self.skip = nn.Linear(n_context, n_out, bias=False)
         nn.init.zeros_(self.skip.weight)
         n_judged = n_context + shape.hidden * (shape.memory == "lstm") + SUMMARY * shape.annealed

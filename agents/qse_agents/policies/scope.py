@@ -110,5 +110,5 @@ def _prior(brief: Brief) -> dict[str, Any]:
         return {"asymmetry": model.asymmetry, "offset_deg": offsets}
     if brief.kind != "state":
         return {}
-    prior = {key: getattr(model, key) for key in ("n_qubits", "ansatz", "spread", "drift")}
-    return prior | {"nominal state": model.gates}
+    prior = {"n_qubits": model.n_qubits, "ansatz": model.ansatz, "nominal state": model.gates}
+    return prior | {"spread": model.spread, "drift": model.drift}

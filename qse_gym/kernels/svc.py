@@ -139,19 +139,9 @@ class QSVC(ClassifierMixin, BaseEstimator):
             bandwidth = "scale" if paulis_of(self.feature_map) else 1.0
         with validation.refusals():
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-        kernel = QuantumKernel(
-            self.feature_map,
-            1.0 if isinstance(bandwidth, str) else bandwidth,
-            reps=self.reps,
-            entanglement=self.entanglement,
-            shots=self.shots,
-            runs=self.runs,
-            seed=seed,
-            device=self.device,
-            sampler=self.sampler,
-            noise=self.noise,
-            physical_qubits=self.physical_qubits,
-        )
+        options = checks.options_among(vars(self), QuantumKernel)
+        first = 1.0 if isinstance(bandwidth, str) else bandwidth
+        kernel = QuantumKernel(self.feature_map, first, seed=seed, **options)
         if isinstance(bandwidth, str):
             checks.one_of("bandwidth", bandwidth, ["scale"])
             kernel.bandwidth = kernel.natural_bandwidth(x)

@@ -61,6 +61,12 @@ def _put(cells: Any, i: int, z: Any) -> None:
 
 
 @inlined
+def _entry(values: Any, e: int) -> Any:
+    """A tensor's entry, the same for all four rows."""
+    return spread(values[2 * e]), spread(values[2 * e + 1])
+
+
+@inlined
 def _conjugate(z: Any) -> Any:
     return z[0], 0.0 - z[1]
 
@@ -120,7 +126,7 @@ def _forward(state: Any, matrices: Any, edge: Any, kept: Any, keep: bool) -> Any
         for e in range(starts[q], starts[q + 1]):
             to = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * row))
             source = advance(edge, CELL * places[3 * e] * row)
-            _add(to, 1, source, 1, left, (spread(values[2 * e]), spread(values[2 * e + 1])))
+            _add(to, 1, source, 1, left, _entry(values, e))
         a, b = _get(matrices, 2 * q), _get(matrices, 2 * q + 1)
         for i in range(half):
             x, y = _turned(a, b, _get(block, i), _get(block, half + i))
@@ -130,14 +136,7 @@ def _forward(state: Any, matrices: Any, edge: Any, kept: Any, keep: bool) -> Any
         for e in range(starts[q], starts[q + 1]):
             to = advance(edge, CELL * places[3 * e + 2])
             source = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e]))
-            _add(
-                to,
-                next_row,
-                source,
-                row,
-                right,
-                (spread(values[2 * e]), spread(-values[2 * e + 1])),
-            )
+            _add(to, next_row, source, row, right, _conjugate(_entry(values, e)))
     return _get(edge, 0)
 
 
@@ -154,14 +153,7 @@ def _backward(state: Any, matrices: Any, edge: Any, kept: Any, block: Any) -> No
         for e in range(starts[q], starts[q + 1]):
             to = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e]))
             source = advance(edge, CELL * places[3 * e + 2])
-            _add(
-                to,
-                row,
-                source,
-                next_row,
-                right,
-                (spread(values[2 * e]), spread(-values[2 * e + 1])),
-            )
+            _add(to, row, source, next_row, right, _conjugate(_entry(values, e)))
         a, b = _get(matrices, 2 * q), _get(matrices, 2 * q + 1)
         up = down = zeros = ones = spread(0.0), spread(0.0)
         for i in range(half):
@@ -179,7 +171,7 @@ def _backward(state: Any, matrices: Any, edge: Any, kept: Any, block: Any) -> No
         for e in range(starts[q], starts[q + 1]):
             to = advance(edge, CELL * places[3 * e] * row)
             source = advance(block, CELL * (places[3 * e + 1] * half + places[3 * e + 2] * row))
-            _add(to, 1, source, 1, left, (spread(values[2 * e]), spread(values[2 * e + 1])))
+            _add(to, 1, source, 1, left, _entry(values, e))
 
 
 @compiled(nogil=True, no_cfunc_wrapper=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
+from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, Taken, clip, track
 from qse_gym.tasks.base import Brief
 
 
@@ -37,20 +37,8 @@ class AnglesControl(Control):
         return _propose(rows, actions, self.estimate)
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
-        return _observe(
-            rows,
-            readings.score,
-            readings.complete,
-            readings.shots,
-            used,
-            self.estimate,
-            self.anchor,
-            self.level,
-            self.observation,
-            self.brief.smoothing,
-            self.brief.shots,
-            self.brief.width,
-        )
+        taken = self._taken(readings, used)
+        return _observe(rows, taken, self.estimate, self.anchor, self.brief.width)
 
 
 @compiled()
@@ -64,27 +52,15 @@ def _propose(rows: np.ndarray, actions: np.ndarray, estimate: np.ndarray) -> np.
 
 @compiled(error_model="numpy")
 def _observe(
-    rows: np.ndarray,
-    score: np.ndarray,
-    complete: np.ndarray,
-    shots: np.ndarray,
-    used: np.ndarray,
-    probe: np.ndarray,
-    anchor: np.ndarray,
-    level: np.ndarray,
-    observation: np.ndarray,
-    smoothing: float,
-    budget: int,
-    width: float,
+    rows: np.ndarray, taken: Taken, probe: np.ndarray, anchor: np.ndarray, width: float
 ) -> np.ndarray:
+    score, complete, shots, used, level, observation, smoothing, _ = taken
     d = probe.shape[1]
     changes = np.empty(len(rows))
     for i, row in enumerate(rows):
         per_unit = math.sqrt(d) * math.exp(level[row] / 2) / width
         rate = smoothing * complete[i, 0]
-        surprise, changes[i] = track(
-            row, level, observation, score[i, 0], rate, shots[i, 0], used[row], budget, d
-        )
+        surprise, changes[i] = track(taken, row, score[i, 0], rate, shots[i, 0], d)
         pull, length = min(rate * math.exp(surprise), 1.0), 0.0
         for j in range(d):
             offset = clip((probe[row, j] - anchor[row, j]) * per_unit, 3.0)

@@ -16,6 +16,10 @@ OBSERVATION_BOUND = 10.0
 PER_ANGLE = 3  # Blocks of d entries that open an observation under "guided" and "angles".
 SUMMARY = 6  # Entries that close every observation; `track` writes the first four.
 
+# A step as compiled code gets it: score, complete and shots [R, K] of the readings; the shots used
+# and the level [B]; the observation; the brief's smoothing and budget. A NamedTuple is slower.
+Taken = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, int]
+
 
 class Control(ABC):
     """Turns actions into probes and readings into observations, for `size` rows.
@@ -67,6 +71,11 @@ class Control(ABC):
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
         """Take in the probes' readings and `used[B]` shots; return the [R] changes in level."""
 
+    def _taken(self, readings: Readings, used: np.ndarray) -> Taken:
+        _, shots, score, complete, _ = readings
+        smoothing, budget = self.brief.smoothing, self.brief.shots
+        return score, complete, shots, used, self.level, self.observation, smoothing, budget
+
 
 @compiled(inline="always")
 def clip(value: float, bound: float) -> float:
@@ -76,22 +85,15 @@ def clip(value: float, bound: float) -> float:
 
 @compiled(inline="always")
 def track(
-    row: int,
-    level: np.ndarray,
-    observation: np.ndarray,
-    score: float,
-    rate: float,
-    shots: int,
-    used: int,
-    budget: int,
-    n_angles: int,
+    taken: Taken, row: int, score: float, rate: float, shots: int, n_angles: int
 ) -> tuple[float, float]:
     """Move the row's level and write its summary; return the surprise and the change in level.
 
     A reading weighs at least its share of all shots so far. Otherwise a probe so good that it
     used up the budget would end the episode with the level still low.
     """
-    surprise = math.log(1 + score) - level[row]
+    _, _, _, all_used, level, observation, _, budget = taken
+    surprise, used = math.log(1 + score) - level[row], all_used[row]
     change = max(rate, shots / max(used, 1)) * surprise
     level[row] += change
     surprise = 0.0 if shots == used else clip(surprise, 3.0)  # Nothing to compare the first with.

@@ -7,7 +7,7 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
+from qse_gym.envs.controls.base import SUMMARY, Control, Taken, clip, track
 from qse_gym.errors import InputError
 from qse_gym.sampling.streams import normals
 from qse_gym.tasks.base import Brief
@@ -66,17 +66,11 @@ class ESControl(Control):
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
         return _observe(
             rows,
-            readings.score,
-            readings.complete,
-            readings.shots,
-            used,
+            self._taken(readings, used),
             *self._chosen,
             self.centre,
             self.estimate,
             self.direction,
-            self.level,
-            self.observation,
-            self.brief.shots,
             self.averaging,
         )
 
@@ -108,21 +102,16 @@ def _propose(
 @compiled(error_model="numpy")
 def _observe(
     rows: np.ndarray,
-    score: np.ndarray,
-    complete: np.ndarray,
-    shots: np.ndarray,
-    used: np.ndarray,
+    taken: Taken,
     offsets: np.ndarray,
     radii: np.ndarray,
     rates: np.ndarray,
     centre: np.ndarray,
     estimate: np.ndarray,
     direction: np.ndarray,
-    level: np.ndarray,
-    observation: np.ndarray,
-    budget: int,
     averaging: float,
 ) -> np.ndarray:
+    score, complete, shots, used, level, observation, _, _ = taken
     count, pairs, d = offsets.shape
     changes, move = np.empty(count), np.empty(d)
     for i, row in enumerate(rows):
@@ -135,7 +124,7 @@ def _observe(
                     move[j] += (score[i, k - 1] - score[i, k]) * offsets[i, k // 2, j]
         mean = total / max(made, 1)
         rate = SMOOTHING * made / (2 * pairs)
-        _, changes[i] = track(row, level, observation, mean, rate, spent, used[row], budget, d)
+        _, changes[i] = track(taken, row, mean, rate, spent, d)
         length, cosine = 1e-300, 0.0
         for j in range(d):
             length += move[j] ** 2

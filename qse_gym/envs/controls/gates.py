@@ -12,7 +12,7 @@ from qse_gym import checks
 from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import SUMMARY, Control, clip, track
+from qse_gym.envs.controls.base import SUMMARY, Control, Taken, clip, track
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
@@ -103,17 +103,7 @@ class GatesControl(Control):
         return self.estimate[rows, None]
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
-        return _observe(
-            rows,
-            readings.score,
-            readings.complete,
-            readings.shots,
-            used,
-            self.level,
-            self.observation,
-            self.brief.smoothing,
-            self.brief.shots,
-        )
+        return _observe(rows, self._taken(readings, used))
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -221,24 +211,13 @@ def _build(
 
 
 @compiled(error_model="numpy")
-def _observe(
-    rows: np.ndarray,
-    score: np.ndarray,
-    complete: np.ndarray,
-    shots: np.ndarray,
-    used: np.ndarray,
-    level: np.ndarray,
-    observation: np.ndarray,
-    smoothing: float,
-    budget: int,
-) -> np.ndarray:
+def _observe(rows: np.ndarray, taken: Taken) -> np.ndarray:
+    score, complete, shots, used, _, observation, smoothing, _ = taken
     recent = observation.shape[1] - SUMMARY - RECENT
     m, changes = recent // PER_MOVE, np.empty(len(rows))
     for i, row in enumerate(rows):
         rate, seen = smoothing * complete[i, 0], observation[row]
-        _, changes[i] = track(
-            row, level, observation, score[i, 0], rate, shots[i, 0], used[row], budget, m
-        )
+        _, changes[i] = track(taken, row, score[i, 0], rate, shots[i, 0], m)
         reading = math.log(1 + score[i, 0])
         gain = 0.0 if shots[i, 0] == used[row] else clip(reading - 5 * seen[-2], 3.0)
         seen[recent + 1], seen[-2] = gain, reading / 5

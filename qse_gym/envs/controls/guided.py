@@ -6,7 +6,7 @@ import numpy as np
 
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, clip, track
+from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, Taken, clip, track
 from qse_gym.sampling.streams import bits
 from qse_gym.tasks.base import Brief
 
@@ -50,18 +50,7 @@ class GuidedControl(Control):
         )
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
-        return _observe(
-            rows,
-            readings.score,
-            readings.complete,
-            readings.shots,
-            used,
-            self.offsets,
-            self.level,
-            self.observation,
-            self.brief.smoothing,
-            self.brief.shots,
-        )
+        return _observe(rows, self._taken(readings, used), self.offsets)
 
 
 @compiled(error_model="numpy")
@@ -101,25 +90,13 @@ def _propose(
 
 
 @compiled(error_model="numpy")
-def _observe(
-    rows: np.ndarray,
-    score: np.ndarray,
-    complete: np.ndarray,
-    shots: np.ndarray,
-    used: np.ndarray,
-    offsets: np.ndarray,
-    level: np.ndarray,
-    observation: np.ndarray,
-    smoothing: float,
-    budget: int,
-) -> np.ndarray:
+def _observe(rows: np.ndarray, taken: Taken, offsets: np.ndarray) -> np.ndarray:
+    score, complete, shots, _, _, observation, smoothing, _ = taken
     d = offsets.shape[1]
     changes = np.empty(len(rows))
     for i, row in enumerate(rows):
         rate = smoothing * complete[i, 0]
-        surprise, changes[i] = track(
-            row, level, observation, score[i, 0], rate, shots[i, 0], used[row], budget, d
-        )
+        surprise, changes[i] = track(taken, row, score[i, 0], rate, shots[i, 0], d)
         for j in range(d):
             slope = surprise * math.copysign(1.0, offsets[row, j])
             observation[row, j] = slope

@@ -54,11 +54,6 @@ class SampledDevice:
         self._setups: dict[int, tuple[Transpiled, np.ndarray | None]] = {}  # By row.
         self._run_lengths: dict[int, float] = {}  # By row: shots a run at its last cheapest probe.
 
-    def set_ansatz(self, ansatz: Any) -> None:
-        """Measure behind another circuit from each row's next `reset` on."""
-        self.ansatz = as_qiskit(ansatz)
-        self._programs.clear()
-
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
         rotated = None if turns is None or self.preparation is None else turns.shape[1]
         if rotated not in self._programs:

@@ -80,13 +80,14 @@ def make_device(
     service = open_service(
         backend, aer_noise, len(preparation.wires) if written else model.n_qubits
     )
-    device = SampledDevice(service, preparation, physical_qubits, model.gates, *how)
-    return RebuiltDevice(device, grid) if isinstance(grid := model.simulator, GateGrid) else device
+    parts = service, preparation, physical_qubits, model.gates, *how
+    grid = model.simulator
+    return RebuiltDevice(grid, *parts) if isinstance(grid, GateGrid) else SampledDevice(*parts)
 
 
 def spendable(device: Device, shots: int) -> int:
     """The part of a budget that `device` can take, if it is known to round shots up."""
-    service = getattr(getattr(device, "device", device), "service", None)
+    service = getattr(device, "service", None)
     if shots < (granule := 1 if service is None else service.rounding.granule):
         raise InputError(f"The backend runs at least {granule} shots, and the budget is {shots}.")
     return shots - shots % granule

@@ -125,7 +125,7 @@ class StateTask(Task):
     @property
     def physical_qubits(self) -> tuple[int, ...] | None:
         """The backend's qubits that ran, from the first reset on."""
-        return getattr(getattr(self.device, "device", self.device), "physical_qubits", None)
+        return getattr(self.device, "physical_qubits", None)
 
     def _vectors(self, held: np.ndarray) -> np.ndarray:
         if held.ndim == 2:

@@ -39,13 +39,11 @@ class CircuitApparatus(ABC):
         device: Its name.
         physical_qubits: Where each of the circuit's qubits in use starts, in the circuit's order;
             None on a simulator whose qubits are all alike.
-        measured_qubits: Where each estimated qubit is read. Routing may have moved it.
         ideal_readout: Whether bits are known to be read without error.
     """
 
     device = "simulator"
     physical_qubits: tuple[int, ...] | None = None
-    measured_qubits: tuple[int, ...] | None = None
 
     def __init__(
         self, preparation: Preparation, noise: Noise, seed: int, budget: int | None

@@ -43,8 +43,6 @@ class ServiceApparatus(CircuitApparatus):
         )
         self.ideal_readout &= service.ideal_readout
         self.physical_qubits = preparation.in_own_order(self.program.physical)
-        if self.physical_qubits is not None:
-            self.measured_qubits = self.program.measured
 
     @property
     def identity(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qse_agents.agent import Agent as Agent
     from qse_agents.agent import PolicyAgent as PolicyAgent
+    from qse_agents.benchmark import bench as bench
     from qse_agents.calibration.ask_tell import Calibration as Calibration
     from qse_agents.calibration.closed_loop import calibrate as calibrate
     from qse_agents.policies.training import train as train
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _LAZY = {  # So that `qse --help` waits for none of them.
     "Agent": "qse_agents.agent",
+    "bench": "qse_agents.benchmark",
     "Calibration": "qse_agents.calibration.ask_tell",
     "calibrate": "qse_agents.calibration.closed_loop",
     "Estimate": "qse_agents.tomography.result",

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from qse_gym import checks
 from qse_gym.compiled import compiled
-from qse_gym.devices.photonic import Faults, Schedule, probe_harmonics
+from qse_gym.devices.photonic import Faults, Schedule, probe_harmonics, with_evaluations
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
 from qse_gym.physics import cloner, cloning
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SHORTFALL_FLOOR = 0.1
+PAIRS = 10_000  # In an evaluation, by default.
 
 
 @register_jitable
@@ -69,7 +70,7 @@ class EavesdropTask(PlateTask):
         *,
         n_angles: int = 2,
         evaluations: int = 100,
-        pairs_per_evaluation: int = 10_000,
+        pairs_per_evaluation: int = PAIRS,
         runs_per_step: int = 1,
         test_bits: int = 1000,
         abort_above: float = 0.11,
@@ -116,6 +117,10 @@ class EavesdropTask(PlateTask):
         )
         counts, score = _scored(tally, model.test_bits * runs, model.abort_above, self._allowed)
         return Readings(counts, shots, score, complete)
+
+    @classmethod
+    def with_budget(cls, shots: int, keywords: dict[str, Any]) -> dict[str, Any]:
+        return with_evaluations(shots, keywords.get("pairs_per_evaluation", PAIRS), keywords)
 
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         p = self._sifted(rows, angles[:, None])[:, 0, 0]

@@ -4,8 +4,12 @@ import sys
 
 import pytest
 
+from qse_agents import evaluate
+from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_agents.cli import COMMANDS, main
 from qse_agents.cli.console import parse_pairs
+from qse_gym import Referee
+from qse_gym.catalog import ENVIRONMENTS
 
 
 @pytest.fixture
@@ -38,7 +42,7 @@ def test_each_command_has_help(qse, name):
 
 def test_list(qse):
     out = qse("list")[1]
-    assert all(name in out for name in ("QSE-GHZ-v0", "QSE-Cloner-v0", "cmaes", "recurrent-ppo"))
+    assert all(name in out for name in (*ENVIRONMENTS, *OPTIMISERS, *POLICIES))
 
 
 def test_a_users_agent_prints_nothing_into_the_json(qse, tmp_path):
@@ -52,16 +56,27 @@ def test_a_users_agent_prints_nothing_into_the_json(qse, tmp_path):
     episodes = json.loads(out)["episodes"]
     assert (status, err.count("hello")) == (0, 2)
     assert [(e["shots_used"], e["queries"]) for e in episodes] == [(30, 3), (30, 3)]
-    assert 0 < episodes[0]["infidelity"] != episodes[1]["infidelity"]
+    referee = Referee("QSE-GHZ-v0")
+    for episode in episodes:
+        referee.open(episode["seed"])
+        assert episode["infidelity"] == referee.score().error
 
 
 def test_a_comparison_saves_its_plot_once(qse, tmp_path):
     line = "run QSE-GHZ-v0 --agent random --agent spsa --seeds 2 --set shots=500 --plot a/b.png"
     status, out, _ = qse(line)
     assert status == 0
-    assert "random" in out and "spsa" in out
+    for agent in ("random", "spsa"):
+        assert f"{evaluate('QSE-GHZ-v0', agent, episodes=2, shots=500).median:.2e}" in out
     assert (tmp_path / "a/b.png").read_bytes().startswith(b"\x89PNG")
     assert "already exists" in qse(line)[2]
+
+
+def test_a_plot_that_cannot_be_written_is_refused_before_the_work(qse, tmp_path):
+    (tmp_path / "loud.py").write_text("def agent(lab, rng):\n    print('working')\n")
+    for command in ("run QSE-GHZ-v0", "bench"):
+        status, out, err = qse(f"{command} --agent loud:agent --plot loud.py/a.png")
+        assert (status, out) == (2, "") and "Cannot write" in err and "working" not in err
 
 
 def test_train_then_evaluate(qse):

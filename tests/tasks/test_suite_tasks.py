@@ -8,7 +8,8 @@ from scipy import stats
 
 from qse_agents import PolicyAgent, calibrate, evaluate
 from qse_gym import Referee
-from qse_gym.catalog import SUITE
+from qse_gym.catalog import ENVIRONMENTS, SUITE
+from qse_gym.envs.experiment import task_class
 
 BUDGETS = dict(zip(SUITE, [30, 200, 300, 1000, 10_000, 20_000, 400, 6000], strict=True))
 
@@ -139,3 +140,9 @@ def test_a_policy_plays_a_lab_as_it_plays_a_batch():
     for episode in evaluate("QSE-Heisenberg-v0", agent, episodes=3).episodes:
         agent.run(referee.open(episode.seed), np.random.default_rng(0))
         assert referee.score() == episode
+
+
+@pytest.mark.parametrize("env_id", [i for i in ENVIRONMENTS if i != "QSE-Custom-v0"])
+def test_every_task_takes_a_budget_in_shots(env_id):
+    keywords = task_class(env_id).with_budget(30_000, {})
+    assert Referee(env_id, **keywords).task.brief.shots == 30_000

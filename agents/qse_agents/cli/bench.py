@@ -1,0 +1,74 @@
+"""`qse bench`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qse_agents.cli.console import AsJson, Options, parse_pairs, print_table
+from qse_agents.progress import progress_bar
+
+if TYPE_CHECKING:
+    from qse_agents.benchmark import Benchmark
+
+
+def command(
+    agent: Annotated[
+        list[str],
+        typer.Option(
+            help="A name from `qse list`, a folder from `qse train`, or module:name; {id} in it "
+            "stands for each task's id. Repeat it to compare agents."
+        ),
+    ],
+    task: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this task. Repeatable.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option("--seeds", "--episodes", help="Instances of each task, up to 1000.")
+    ] = 200,
+    options: Options = None,
+    plot: Annotated[Path | None, typer.Option(help="Save a picture of the scores here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score agents on the suite, from 0 for no measurement to 1 for bayes."""
+    from qse_agents import benchmark
+    from qse_agents.study.report.comparison import require_new_picture
+    from qse_gym.catalog import SUITE
+
+    if plot:
+        require_new_picture(plot)
+    tasks, given, results = task or SUITE, parse_pairs(options), {}
+    with redirect_stdout(sys.stderr):  # Whatever an agent prints stays out of the results.
+        for name in agent[1:]:  # Refuse a misfit before any agent has run.
+            benchmark.entrants(name, tasks, given)
+        for name in agent:
+            with progress_bar(name, seeds * len(tasks)) as advance:
+                results[name] = benchmark.bench(
+                    name, episodes=seeds, tasks=tasks, options=given, progress=advance
+                )
+    if as_json:
+        records = [result.record(name) | {"options": given} for name, result in results.items()]
+        print(json.dumps(records[0] if len(records) == 1 else {"runs": records}, default=str))
+    for name, result in () if as_json else results.items():
+        _show(f"{name}, instances of each task: {seeds:,}", result)
+    if plot:
+        benchmark.save_plot(results, plot)
+        print(f"Saved {plot}", file=sys.stderr)
+
+
+def _show(title: str, result: "Benchmark") -> None:
+    def cells(estimate: tuple[float, float, float], form: str) -> list[str]:
+        value, low, high = (format(number, form) for number in estimate)
+        return [value, f"{low} to {high}"]
+
+    rows = [
+        [task, *cells(s.mean, ".2e"), *cells(s.score, ".2f")] for task, s in result.tasks.items()
+    ]
+    rows.append(["Suite", "", "", *cells(result.score, ".2f")])
+    print_table(["Task", "Mean error", "95% interval", "Score", "95% interval"], rows, title)
+    for task, reason in result.skipped.items():
+        print(f"{task} counts 0: {reason}")
+    print()

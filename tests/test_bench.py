@@ -1,0 +1,58 @@
+"""`bench` and `qse bench`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from qse_agents import evaluate
+from qse_agents.benchmark import SEED, Benchmark, anchors, bench
+from qse_agents.cli import main
+from qse_gym.catalog import SUITE
+from qse_gym.errors import QSEError
+
+
+def test_the_anchors_are_what_no_measurement_and_bayes_give_today():
+    """If this fails, run `python scripts/leaderboard.py --only suite` on an empty store."""
+    idle = bench(lambda lab, rng: None, episodes=5)
+    assert [*idle.tasks] == [*SUITE] and idle.score == pytest.approx((0, 0, 0), abs=1e-3)
+    reference = bench("bayes", episodes=3, tasks=["QSE-Qubit-v0", "QSE-Heisenberg-v0"])
+    assert reference.score.value == pytest.approx(1, abs=1e-3)
+
+
+def test_halfway_on_the_log_scale_scores_a_half_and_a_skipped_task_counts_zero():
+    unmeasured, reference = anchors("QSE-Pair-v0")
+    halfway = unmeasured * np.sqrt(reference.mean() / unmeasured.mean())
+    result = Benchmark.of({"QSE-Pair-v0": halfway}, {"QSE-Qubit-v0": "no"})
+    value, low, high = result.tasks["QSE-Pair-v0"].score
+    assert value == pytest.approx(0.5) and 0.4 < low < 0.5 < high < 0.6
+    assert result.score.value == pytest.approx(0.25)
+    margin = 1.96 * halfway.std() / np.sqrt(1000)
+    assert np.ptp(result.tasks["QSE-Pair-v0"].mean[1:]) == pytest.approx(2 * margin, rel=0.1)
+
+
+def test_each_task_may_have_its_own_agent_and_an_unknown_one_is_refused():
+    result = bench({"QSE-Qubit-v0": "spsa", "QSE-Heisenberg-v0": "cspsa"}, episodes=2)
+    assert [*result.tasks] == ["QSE-Qubit-v0"] and len(result.skipped) == 7
+    assert "not heisenberg" in result.skipped["QSE-Heisenberg-v0"]
+    for agent, how in [
+        ("byaes", {}),
+        ("es", {"tasks": ["QSE-GHZ-v0"]}),
+        ("es", {"episodes": 1001}),
+    ]:
+        with pytest.raises(QSEError):
+            bench(agent, **how)
+
+
+def test_the_command_prints_json_and_saves_a_picture(tmp_path, capsys):
+    line = f"bench --agent ssml --task QSE-Qubit-v0 --seeds 30 --json --plot {tmp_path}/a.png"
+    with pytest.raises(SystemExit, match="0"):
+        main(line.split())
+    shared = json.loads(capsys.readouterr().out)["tasks"]["QSE-Qubit-v0"]
+    mean = evaluate("QSE-Qubit-v0", "ssml", episodes=30, seed=SEED).errors.mean()
+    unmeasured, reference = map(np.mean, anchors("QSE-Qubit-v0", 30))
+    assert shared["mean"] == pytest.approx(mean)
+    assert shared["score"] == pytest.approx(
+        np.log(unmeasured / mean) / np.log(unmeasured / reference)
+    )
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
+from operator import attrgetter
 from statistics import fmean
 from typing import Any
 
@@ -92,7 +93,7 @@ def tune(
         return fmean([*first, *playing])
 
     ranked = _searched(objective, trials, checks.whole("seed", seed, 0, 2**32 - 1), progress)
-    finalists = [{}, *(trial.user_attrs["options"] for trial in ranked[:_FINALISTS])]
+    finalists: list[dict[str, Any]] = [{}, *ranked[:_FINALISTS]]
     means = [fmean(errors(options, FINAL_SEED, 2 * episodes)) for options in finalists]
     options = preset(agent, kind) | finalists[means.index(min(means))]
     how = trials, episodes, seed, search
@@ -110,17 +111,19 @@ def _searched(
     trials: int,
     seed: int,
     progress: Callable[[int], object] | None,
-) -> list[optuna.trial.FrozenTrial]:
-    """The trials that played every episode, best first."""
+) -> list[dict[str, Any]]:
+    """The options of the trials that played every episode, best first."""
     with _quiet():
         study = optuna.create_study(
             sampler=optuna.samplers.TPESampler(seed=seed, multivariate=True),
             pruner=optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=3),
         )
-        study.optimize(objective, trials, callbacks=[lambda *_: progress(1)] if progress else [])
-    return sorted(
-        study.get_trials(states=[optuna.trial.TrialState.COMPLETE]), key=lambda t: t.value
-    )
+        for _ in range(trials):
+            study.optimize(objective, 1)
+            if progress:
+                progress(1)
+    complete = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+    return [trial.user_attrs["options"] for trial in sorted(complete, key=attrgetter("value"))]
 
 
 def _suggested(trial: optuna.Trial, name: str, span: Any) -> Any:

@@ -31,8 +31,9 @@ def command(
         fresh_folder(out or numbered_folder(Path("runs", f"tune-{agent}"))) as folder,
         progress_bar(f"Tuning {agent}", trials) as advance,
     ):
-        how = {"trials": trials, "episodes": episodes, "seed": seed, "progress": advance}
-        tuning = tune(agent, env_id, **keywords | how)
+        tuning = tune(
+            agent, env_id, trials=trials, episodes=episodes, seed=seed, progress=advance, **keywords
+        )
         tuning.save(path := folder / "tuning.json")
     if as_json:
         print(json.dumps(asdict(tuning)))

@@ -61,7 +61,7 @@ class StateBayes(Options):
             probe = cloud.best_probe(self.choice)
             cloud.tell(probe, lab.sample(probe, shots).counts[0], model.readout == "counts")
             if lab.shots_used >= due or not lab.shots_left:
-                summary, due = cloud.summarise(), _SUBMIT_GROWTH * lab.shots_used
+                summary, due = cloud.summarise(), math.ceil(_SUBMIT_GROWTH * lab.shots_used)
                 error = summary.covariance.trace()
                 lab.submit(family.estimate(_tolerance(lab, error), rng))
                 if error < self.narrow or not lab.shots_left or lab.shots_used > _PATIENCE * k * k:

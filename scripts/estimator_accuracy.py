@@ -1,4 +1,4 @@
-"""Measure the state estimators' errors and error bars, and print the tables of the manual."""
+"""Measure the state estimators' errors, and print the tables of the manual."""
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from qse_agents import Estimate, estimate, evaluate
+from qse_agents import evaluate
 
 SEED = 2027
 Table = Iterator[Iterable[object]]
@@ -20,11 +20,6 @@ def state(kind: str, n: int, rng: np.random.Generator) -> np.ndarray:
         vector = np.zeros(2**n, complex)
         vector[ones] = 1
     return vector / np.linalg.norm(vector)
-
-
-def estimates(kind: str, n: int, runs: int, shots: int, **options: object) -> list[Estimate]:
-    rng = np.random.default_rng([SEED, n])
-    return [estimate(state(kind, n, rng), shots, seed=SEED + i, **options) for i in range(runs)]
 
 
 def mean(ratios: np.ndarray) -> str:
@@ -53,15 +48,11 @@ def counts() -> Table:
 
 
 def bitstrings() -> Table:
-    """Bitstrings, 1e5 shots: mean infidelity over the limit (d-1)/N. Agents get half the runs."""
-    kinds, agents = ("Haar", "GHZ", "W", "basis"), ("mle", "pauli")
-    yield "Qubits", "Runs", *(f"`estimate`, {k}" for k in kinds), *(f"`{a}`, Haar" for a in agents)
-    for n, runs in {1: 400, 2: 200, 3: 100, 4: 50, 5: 30}.items():
-        errors = [[r.eigenvector_infidelity for r in estimates(k, n, runs, 10**5)] for k in kinds]
-        ratios = [*np.array(errors) * 10**5 / (2**n - 1)]
-        ratios += [
-            over_limit("QSE-Haar-v0", a, runs // 2, n_qubits=n, readout="bitstring") for a in agents
-        ]
+    """Bitstrings, Haar states, 1e5 shots: mean infidelity over the limit (d-1)/N."""
+    yield "Qubits", "Runs", "`mle`", "`pauli`"
+    for n, runs in {1: 200, 2: 100, 3: 50, 4: 25, 5: 15}.items():
+        keywords = {"n_qubits": n, "readout": "bitstring"}
+        ratios = (over_limit("QSE-Haar-v0", agent, runs, **keywords) for agent in ("mle", "pauli"))
         yield n, runs, *map(mean, ratios)
 
 
@@ -71,26 +62,6 @@ def family() -> Table:
     for n, runs in {3: 100, 4: 60, 6: 40, 8: 30, 10: 20, 12: 12}.items():
         ratios = over_limit("QSE-GHZ-v0", "mle", runs, n_qubits=n, shots=10**6)
         yield n, runs, mean(ratios), f"{ratios.max():.1f}"
-
-
-def intervals() -> Table:
-    """`estimate` on Haar states of 2 qubits, 1e6 shots."""
-    yield "Noise", "Readout", "Runs", "Median infidelity", "Median bound", "Covered", "Rejected"
-    noises = {
-        "none": (None, 500),
-        "depolarising 1%": ({"depolarising": 0.01}, 500),
-        "readout 1% and 4%": ({"readout": (0.01, 0.04)}, 100),
-        "correlation 0.5": ({"correlation": 0.5}, 100),
-    }
-    for name, (noise, runs) in noises.items():
-        for readout in "bitstring", "counts":
-            results = estimates("Haar", 2, runs, 10**6, readout=readout, noise=noise)
-            errors = np.array([result.eigenvector_infidelity for result in results])
-            low, high = np.array([result.infidelity_interval for result in results]).T
-            covered = np.mean((low <= errors) & (errors <= high))
-            rejected = np.mean([result.model_check.rejected for result in results])
-            medians = (f"{np.median(values):.1e}" for values in (errors, high))
-            yield name, readout, runs, *medians, f"{covered:.1%}", f"{rejected:.1%}"
 
 
 @threadpool_limits.wrap(1)
@@ -111,4 +82,4 @@ def main(description: str, *functions: Callable[[], Table]) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, counts, bitstrings, family, intervals)
+    main(__doc__, counts, bitstrings, family)

@@ -95,7 +95,9 @@ def coverage(sizes: Sequence[int] = (2, 3, 5, 8)) -> Table:
         target, rho = noisy_state(kind, n, np.random.default_rng([SEED, n]))
         truth, cells = min(np.vdot(target, rho @ target).real, 1), []
         for shots, flips in cases:
-            value, low, high, error = fidelities(target, rho, shots, flips, RUNS if n < 8 else 100)
+            value, low, high, error = fidelities(
+                target, rho, shots, flips, RUNS if n < 8 else RUNS // 5
+            )
             covered, bias = np.mean((low <= truth) & (truth <= high)), value.mean() - truth
             cells.append(f"{covered:.1%}, {bias / error.mean():+.2f} × {error.mean():.2g}")
         yield n, kind, f"{truth:.3f}", *cells
@@ -109,7 +111,7 @@ def certified() -> Table:
         rate = np.interp(
             0.49, (rates**n + ((1 + rates) / 2) ** n + ((1 - rates) / 2) ** n) / 2, rates
         )
-        rho, runs = damped(target, (rate,) * 3), RUNS if n < 8 else 100
+        rho, runs = damped(target, (rate,) * 3), RUNS if n < 8 else RUNS // 5
         lows = (fidelities(target, rho, 10**4, flips, runs)[1] for flips in ((0, 0), FLIPS))
         yield n, runs, *(f"{np.mean(low > 0.5):.1%}" for low in lows)
 
@@ -118,7 +120,7 @@ def others() -> Table:
     """Other figures, with readout error and 1e5 shots: runs that are covered, and rejected."""
     yield "Qubits", "State", "Runs", "Purity", "Concurrence", "Re ρ[0, -1]", "Rejected"
     for (n, runs), kind in product(
-        {2: 150, 3: 100, 5: 30}.items(), ("pure", "dephased", "depolarised", "full rank")
+        {2: 100, 3: 60, 5: 25}.items(), ("pure", "dephased", "depolarised", "full rank")
     ):
         target, rho = noisy_state(kind, n, np.random.default_rng([SEED, n]))
         truths = (
@@ -147,7 +149,7 @@ def pure() -> Table:
     """Pure states on an ideal device, 1e5 shots: the mean infidelity of `state` over (d-1)/N."""
     kinds = ("Haar", "GHZ", "W", "basis")
     yield "Qubits", "Runs", *kinds
-    for n, runs in {1: 400, 2: 200, 3: 100, 4: 50, 5: 25, 6: 12, 8: 2}.items():
+    for n, runs in {1: 200, 2: 150, 3: 80, 4: 40, 5: 20, 6: 8, 8: 2}.items():
         rng, cells = np.random.default_rng([SEED, n]), []
         for kind in kinds:
             results = (estimate(state(kind, n, rng), seed=SEED + i) for i in range(runs))
@@ -156,5 +158,24 @@ def pure() -> Table:
         yield n, runs, *cells
 
 
+def counts_only() -> Table:
+    """`readout="counts"`, noiseless: the mean infidelity over (d-1)²/N, and the model check."""
+    yield "State", "Qubits", "Shots", "Runs", "Mean", "`infidelity_interval` covers", "Rejected"
+    for kind, n, shots, runs in (
+        ("Haar", 2, 10**5, 100),
+        ("Haar", 4, 10**6, 15),
+        ("GHZ", 7, 10**5, 10),
+    ):
+        rng = np.random.default_rng([SEED, n])
+        results = [
+            estimate(state(kind, n, rng), shots, "counts", seed=SEED + i) for i in range(runs)
+        ]
+        errors = np.array([result.eigenvector_infidelity for result in results])
+        low, high = np.transpose([result.infidelity_interval for result in results])
+        shares = (low <= errors) & (errors <= high), [r.model_check.rejected for r in results]
+        ratio = mean(errors * shots / (2**n - 1) ** 2)
+        yield kind, n, f"{shots:,}", runs, ratio, *(f"{np.mean(share):.0%}" for share in shares)
+
+
 if __name__ == "__main__":
-    main(__doc__, coverage, certified, others, pure)
+    main(__doc__, coverage, certified, others, pure, counts_only)

@@ -129,6 +129,13 @@ def test_too_few_settings_are_said_to_and_what_they_fix_is_reported(pauli_lab, n
     assert fit_counts(enough, ghz).target_fidelity_interval == pytest.approx((truth,) * 2, abs=0.01)
 
 
+def test_a_fit_with_more_freedom_than_counts_is_not_rejected(pauli_lab):
+    rho = random_density_matrix(16, seed=0).data
+    counts = pauli_lab(rho).counts(20_000, np.random.default_rng(0))
+    for step in (3, 6, 12):
+        assert fit_counts(dict(list(counts.items())[::step])).model_check.p_value > 0.01
+
+
 PHOTON = {"H": [1, 0], "V": [0, 1], "D": [1, 1], "A": [1, -1], "R": [1, -1j], "L": [1, 1j]}
 
 

@@ -29,7 +29,7 @@ def present(result: Estimate, as_json: bool, out: Path | None) -> None:
         print(json.dumps(result.record()))
     else:
         for name, value in _facts(result).items():
-            print(f"{name + ':':30}{value}")
+            print(f"{name + ':':34}{value}")
         for warning in result.warnings:
             print(f"Note: {warning}")
         _eigenvector(result)

@@ -11,12 +11,12 @@ def fidelity(rho: np.ndarray, factor: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(inner, 0)).sum(axis=-1) ** 2
 
 
-def concurrence(rho: np.ndarray) -> np.ndarray:
-    """Wootters' concurrence of two qubits."""
+def concurrence(rho: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """Wootters' concurrence of two qubits. Below 0 his formula says how far from entangled."""
     weights, vectors = np.linalg.eigh(rho)
     root = vectors * np.sqrt(np.maximum(weights, 0))[..., None, :]
     sizes = np.linalg.svd(root.mT @ _SPIN_FLIP @ root, compute_uv=False)
-    return np.maximum(2 * sizes[..., 0] - sizes.sum(axis=-1), 0)
+    return np.maximum(2 * sizes[..., 0] - sizes.sum(axis=-1), least)
 
 
 def nearest_state(matrices: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ _MOST_FLIPS = 0.4
 _SMOOTHING = 0.3  # White noise fills the likelihood's poles, which would trap a fit from afar.
 _PATIENCE = 3  # Steps over which a gain is judged, since a single step can be short by chance.
 _MOST_STEPS = 300
+_SIMPLE = 2  # States.
 
 # From coordinates to the model's vectors and angles, and a map of the gradient back to them.
 Chart = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None, Callable]]
@@ -67,9 +68,18 @@ def climb(
 
 
 def refine(
-    data: Data, start: Model, *, fit_noise: bool = True, rough: float = 0.02, settled: float = 0.0
+    data: Data,
+    start: Model,
+    *,
+    fit_noise: bool = True,
+    rough: float = 0.02,
+    settled: float = 0.0,
 ) -> Model:
-    """Climb from `start`; `rough` and `settled` say how far, as for `climb`."""
+    """Climb from `start`; `rough` and `settled` say how far, as for `climb`.
+
+    A model of one or two states is held to calibrated readout errors: it would take a state's local
+    noise, which it cannot express, for more of them.
+    """
     if start.angles is None:
         k, size = 2 * data.dimension - 2, 2 * start.vectors.size
         chart = _free(start.vectors, data.least_infidelity(k) ** 0.5)
@@ -82,6 +92,8 @@ def refine(
     weight = least / (k * unit**2)
     noise, most, units = _noise(data, start, unit, weight)
     low, high = (0 * noise, most) if fit_noise else (noise, noise)
+    if data.calibration is not None and len(start.vectors) <= min(_SIMPLE, data.dimension - 2):
+        low[1:] = high[1:] = noise[1:]
 
     def model_at(x: np.ndarray) -> tuple[Model, Callable]:
         vectors, angles, back = chart(x[:size])

@@ -140,7 +140,7 @@ class Inference:
         """The fit's value of a figure between 0 and 1, with bounds from simulated shot noise."""
         value = min(float(function(self.rho)), 1.0)
         if (inversion := self.inversion) is None or not self.complete:
-            return Bounded(value, 0.0, 1.0)
+            return Bounded(max(value, 0.0), 0.0, 1.0)
         rng, d = np.random.default_rng(self.seed), self.data.dimension
         noise = inversion.noise(max(12, min(400, 2**17 // d**2)), rng)
         noise += self._calibration_noise(len(noise), rng)

@@ -12,7 +12,7 @@ from qse_agents.tomography.operators import Circuits
 
 LEVEL = 0.001  # The chance to reject a true model.
 _PRICE = 2.0  # Akaike's: the χ² that each parameter of a second state must gain.
-_NOISE_GAIN = 0.7  # The χ² that a free fit gains from noise alone, over its rank times d.
+_LEAST_SHARE = 0.25  # Of the free fit, once the data have shown that one state is too few.
 _FAINT = 0.03  # An eigenvalue below this over √shots is one that positivity holds at 0.
 _CIRCUIT_RANK = 16  # Past dimension 32, each state of a mixture runs through every circuit.
 _SETTLED = 1e-3  # For each parameter: a gain in log-likelihood too small to go on for.
@@ -57,8 +57,9 @@ def selected(
         if not (test := check(data, free)).rejected:
             break
     advance(1)
-    noise = max(_NOISE_GAIN * rank_of(free, data.shots) * d - 2 * d, 0)
-    return _mixed(pure, free, 1 - noise / max(2 * (pure.loss - free.loss), noise, 1e-9)), test
+    noise = _freedom(free, data)
+    share = 1 - noise / max(2 * (pure.loss - free.loss), noise)
+    return _mixed(pure, free, max(share, _LEAST_SHARE)), test
 
 
 def rank_of(model: Model, shots: int) -> int:
@@ -108,12 +109,18 @@ def check(data: Data, model: Model) -> ModelCheck:
     links = expected * p / scale  # The counts of one probe share its shots.
     variance = np.sum((2 * variances**2 + variances) / scale**2 - 2 * links**2)
     variance += 2 * np.sum(links.sum(axis=1) ** 2)
-    # Positivity holds back about half of the parameters that turn the states towards the others.
-    fitted = rank_of(model, data.shots) * data.dimension
-    mean = max(np.sum(variances / scale) * (1 - fitted / max(p.size - len(p), 1)), 1)
+    # Too few settings leave some of the fit's freedom unused, so the share is capped.
+    fitted = min(_freedom(model, data) / max(p.size - len(p), 1), 0.5)
+    mean = max(np.sum(variances / scale) * (1 - fitted), 1)
     unit = max(variance, 1) / (2 * mean)
     p_value = chdtrc(mean / unit, statistic / unit)
     return ModelCheck(float(p_value), float(statistic / mean), float(statistic - mean))
+
+
+def _freedom(model: Model, data: Data) -> float:
+    """The χ² that a fit gains from noise alone: d² at full rank, less where positivity holds it."""
+    rank = rank_of(model, data.shots)
+    return rank * (data.dimension + rank) / 2
 
 
 def _ranks(data: Data) -> list[int]:
@@ -126,8 +133,6 @@ def _ranks(data: Data) -> list[int]:
 
 def _mixed(first: Model, second: Model, share: float) -> Model:
     """The model with `share` of the second's ρ."""
-    if share <= 0:
-        return first
     parts = ((first, 1 - share), (second, share))
     vectors = np.vstack([(s * (1 - model.white)) ** 0.5 * model.vectors for model, s in parts])
     white = sum(s * model.white for model, s in parts)

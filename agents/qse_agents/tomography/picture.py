@@ -23,10 +23,10 @@ def draw(inference: Inference, headline: str) -> Figure:
         ideal = target.T @ target.conj()
         panels |= {"target": ideal, "estimate − target": rho - ideal}
     figure = Figure(figsize=(10, 8.6 if target is not None else 7), layout="constrained")
-    above, below = figure.subfigures(2, height_ratios=(2.6 if target is not None else 1.8, 1))
-    _matrices(above, panels)
-    _residuals(*below.subplots(1, 2, width_ratios=(3, 1), sharey=True), inference)
-    figure.suptitle(headline.capitalize(), fontsize=11, wrap=True)
+    rows = figure.add_gridspec(2, height_ratios=(2.6 if target is not None else 1.8, 1))
+    _matrices(figure.add_subfigure(rows[0]), panels)
+    _residuals(figure.add_subfigure(rows[1]), inference)
+    figure.suptitle(headline.capitalize().replace("; ", ";\n"), fontsize=11)
     return figure
 
 
@@ -63,7 +63,8 @@ def _label(axes: Axes, labels: list[str], values: np.ndarray, limit: float) -> N
         axes.text(column, row, f"{value:z.3f}", ha="center", va="center", color=colour, size=8)
 
 
-def _residuals(scatter: Axes, histogram: Axes, inference: Inference) -> None:
+def _residuals(figure: SubFigure, inference: Inference) -> None:
+    scatter, histogram = figure.subplots(1, 2, width_ratios=(3, 1), sharey=True)
     data, (model, test) = inference.data, inference.fitted
     chances = data.probabilities(model)
     expected = data.counts.sum(axis=1, keepdims=True) * chances
@@ -103,7 +104,7 @@ def _turns(axes: Axes, result: Any) -> None:
     for i, (name, marker) in enumerate(zip("XYZ", "os^", strict=True)):
         angles, errors = result.misrotation[:, i], result.misrotation_error[:, i]
         known = np.flatnonzero(errors < np.pi)
-        style = {"markersize": 3, "elinewidth": 0.7, "label": f"about {name}"}
+        style: dict[str, Any] = {"markersize": 3, "elinewidth": 0.7, "label": f"about {name}"}
         axes.errorbar(known + (i - 1) / 5, angles[known], Z * errors[known], fmt=marker, **style)
     axes.axhline(0, color="black", linewidth=0.5)
     axes.set(xlabel="qubit", ylabel="misrotation (radians, 95%)", xlim=(-1, result.n_qubits))

@@ -116,7 +116,8 @@ class Estimate:
             least = weight**2 + (1 - weight) ** 2 / (d - 1)
         found |= with_interval("purity", inference.purity(least))
         if d == 4:
-            found |= with_interval("concurrence", inference.nonlinear(figures.concurrence))
+            margin = inference.nonlinear(lambda rho: figures.concurrence(rho, least=-1))
+            found |= with_interval("concurrence", margin)
         low, high = found.get("target_fidelity_interval", found["purity_interval"])
         return cls(
             **found,
@@ -247,7 +248,7 @@ def described(value: float, interval: Interval) -> str:
     low, high = interval
     if high - low > VAGUE:
         return f"between {low:.2f} and {high:.2f}"
-    digits = int(np.clip(np.ceil(1 - np.log10(max(high - low, 1e-9))), 3, 9))
+    digits = int(np.clip(np.ceil(1 - np.log10(high - low or 1)), 3, 9))
     return f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 

@@ -53,7 +53,7 @@ class Tomography:
         readout: "bitstring", or "counts" to keep only whether all qubits read 0.
         depth: CX chains in each measuring circuit. Their noise counts against the state.
         seed: Picks the circuits.
-        circuits: The most circuits in a round. By default 128 to 1,112.
+        circuits: The most circuits in a round. By default 128 to about 1,000.
         target: The ideal state: a vector, a density matrix or a circuit. By default it is that of
             the preparation given to `ask`.
         calibrate: False if the readout is known to be ideal.
@@ -232,7 +232,7 @@ class Tomography:
             own = {key: content.experiment[key] for key in _OWN_KEYS}
             loaded = cls(shots=content.notes["budget"], **own)
             loaded._log.content = content
-            rows = [each.setting for each in (*content.measurements.values(), *loaded._pending())]
+            rows = [each[1] for each in (*content.measurements.values(), *loaded._pending())]
             width = 1 + loaded._gates.n_angles
             if rows and not (np.shape(rows)[1:] == (width,) and np.isfinite(rows).all()):
                 raise InputError(f"each setting needs {width} finite numbers")
@@ -298,6 +298,9 @@ class Tomography:
             new = {str(key): label for key, label in enumerate(labels, first)}
             self._note({"labels": (self._log.recall("labels") or {}) | new})
         known = min(round(len(angles) * share / (1 - share)), count - len(angles))
+        # Equal shots make one job on a device, so drop a few calibrations if that evens them out.
+        fewer = range(known, known * 3 // 4, -1)
+        known = next((k for k in fewer if not shots % (len(angles) + k)), known)
         rows = np.vstack(
             [
                 np.insert(angles, 0, 1, axis=1),

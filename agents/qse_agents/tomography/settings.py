@@ -14,7 +14,7 @@ from qse_gym.physics.gates import Circuit
 TO_Z = np.array([[0, -np.pi / 2, 0], [np.pi / 2, 0, 0], [0, 0, 0]])  # RX, RY, RZ for X, Y and Z
 CALIBRATION_SHARE = 1 / 8  # Near the best split for a fidelity at readout errors of a few percent.
 LEAST_SHOTS = 8  # Of a circuit, so that its counts show their own scatter.
-_TARGET_SHARE = 1 / 4  # At most, of the other circuits: repeats of those best for the fidelity.
+_TARGET_SHARE = 1 / 6  # At most, of the other circuits: repeats of those best for the fidelity.
 _FEW_QUBITS = 3  # So few Pauli settings see some states unevenly, and random bases fill the gaps.
 _FEW_CIRCUITS, _MANY_CIRCUITS = 128, 600
 _ALL_SETTINGS = 6  # Up to so many qubits, every Pauli setting is run by default.

@@ -158,8 +158,8 @@ class Provider(GenericBackendV2):
 
 def test_a_backend_gets_as_few_jobs_at_any_budget():
     for device in (Provider(), GenericBackendV2(2, seed=0)):
-        plans = [estimate(PAIR, n, sampler=device, dry_run=True) for n in (256_001, 257_000, 10**6)]
-        assert all(plan.jobs <= 2 for plan in plans)
+        plans = (estimate(PAIR, n, sampler=device, dry_run=True) for n in (256e3, 257e3, 256_001))
+        assert [plan.jobs for plan in plans] == [1, 1, 2]
     assert estimate(PAIR, 10**8, sampler=Provider(), dry_run=True).jobs <= 12  # IBM's 1e7 a job.
 
 

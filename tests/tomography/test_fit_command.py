@@ -97,6 +97,13 @@ def test_the_command_gives_what_the_function_gives(pauli_lab, tmp_path, capsys):
     assert qse(file, "--out", out) == 2
 
 
+def test_a_calibration_in_a_file_of_its_own(tmp_path, capsys):
+    (file := tmp_path / "counts.json").write_text(json.dumps(COUNTS))
+    (known := tmp_path / "known.csv").write_text("prepared,00,01,10,11\n0,99,1,0,0\n11,0,5,0,95\n")
+    assert qse(file, "--calibration", known) == 0
+    assert "0.50%, 2.50% from qubit 0 on" in capsys.readouterr().out
+
+
 def test_the_picture_shows_the_matrices_and_residuals(pauli_lab):
     result = fit_counts(pauli_lab(TARGET).counts(500, np.random.default_rng(0)), TARGET)
     axes = {each.get_title(): each for each in result.figure().get_axes()}

@@ -101,6 +101,8 @@ def test_ask_and_tell_at_forty_qubits(tmp_path):
     tomography = Tomography(40, 320, calibrate=False)
     requests = tomography.ask(ghz(40))
     tomography.save(tmp_path / "log.json")
+    with pytest.raises(ValueError, match="another target"):
+        Tomography.load(tmp_path / "log.json", target=QuantumCircuit(40))
     tomography = Tomography.load(tmp_path / "log.json")
     simulator = AerSimulator(method="matrix_product_state")
     tomography.tell(simulator.run([one.circuit for one in requests], shots=8).result().get_counts())

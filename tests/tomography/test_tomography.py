@@ -17,6 +17,9 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 from qse_agents import Tomography, estimate
+from qse_agents.tomography.rounds import measuring_circuit
+from qse_gym.circuits.targets import read_preparation
+from qse_gym.devices.circuit_apparatus import open_apparatus
 
 
 @pytest.fixture
@@ -184,6 +187,16 @@ def test_a_log_holds_each_count_as_it_is_told(tmp_path):
     assert result.target_fidelity > 0.93
     with pytest.raises(ValueError, match="another measurement"):
         Tomography(2, log=log)
+
+
+def test_behind_cx_gates_readout_error_is_fitted_only_if_no_state_will_do():
+    state, noise = random_statevector(4, 1), {"readout": (0.01, 0.06)}
+    tomography = Tomography(2, 10**6, depth=1, calibrate=False, target=state)
+    tomography.run(open_apparatus(read_preparation(state), measuring_circuit(2, 1), noise=noise))
+    result = tomography.result()
+    np.testing.assert_allclose(result.readout_error, [[0.01, 0.06]] * 2, atol=0.004)
+    assert result.target_fidelity_interval[0] < 0.95 < 0.99 < result.target_fidelity
+    assert "without calibration" in result.warnings[0]
 
 
 def test_keys_are_taken_as_qiskit_gives_them():

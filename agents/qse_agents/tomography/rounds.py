@@ -248,6 +248,9 @@ class Tomography:
         return {} if note is None else {"target": note}
 
     def _note(self, notes: Mapping[str, Any]) -> None:
+        drawn_for = self._log.recall("labels") and self._log.recall("target")
+        if drawn_for and notes.get("target", drawn_for) != drawn_for:
+            raise InputError("These circuits were drawn for another target, and serve only that.")
         for key, value in notes.items():
             if self._log.recall(key) != value:
                 self._log.note(key, value)

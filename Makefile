@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test benchmark
+.PHONY: demo test docs benchmark
 
 demo: $(VENV)/.base
 	$(BIN)/python scripts/demo.py
@@ -12,7 +12,11 @@ test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest -n 2 --dist loadfile
+
+docs: $(VENV)/.test
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/.benchmark
 	$(BIN)/python scripts/benchmark.py

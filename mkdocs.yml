@@ -1,8 +1,7 @@
 site_name: qse-gym
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
 plugins:
   - search
   - mkdocstrings:
@@ -15,9 +14,16 @@ plugins:
             heading_level: 3
             merge_init_into_class: true
             separate_signature: true
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables]
 validation:
   omitted_files: warn
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+nav:
+  - index.md
+  - Start: [tutorial-rl.md, tutorial-physics.md, glossary.md]
+  - Environments: [environments.md, suite.md, noise.md, phase.md, photonics.md, many-qubits.md]
+  - Agents: [agents.md, policies.md, your-own-agent.md, open-ended.md, studies.md]
+  - Experiments: [your-own-device.md, fitting-counts.md, tomography.md, devices.md, calibrate.md, kernels.md]
+  - Results: [leaderboard.md, findings.md, performance.md, limits.md]
+  - Reference: [api.md, simulator.md, architecture.md]

@@ -29,6 +29,7 @@ class GateGrid:
         self.n_angles = 3 * self.depth * n_qubits
 
     def slots(self, angles: np.ndarray) -> np.ndarray:
+        """Vectors as [B, depth, n, 3]: three numbers for each qubit of each layer."""
         return np.ascontiguousarray(angles, np.float64).reshape(-1, self.depth, self.n_qubits, 3)
 
     def circuit(self, angles: np.ndarray) -> Circuit:

@@ -17,7 +17,9 @@ class FailedStrings:
 
     def __init__(self, probes: int, n_bits: int, failures: Callable[[np.ndarray], np.ndarray]):
         self.failures, self.named = failures, np.zeros(probes, np.int64)
-        self.n_bits, self._probes, self._bytes = n_bits, [], []
+        self.n_bits = n_bits
+        self._probes: list[np.ndarray] = []
+        self._bytes: list[np.ndarray] = []
 
     def catch_up(self, which: np.ndarray, draw: Callable[[np.ndarray], np.ndarray]) -> None:
         """Take the bits [Σ counts, n] of the probes' new failures from `draw(counts)`."""

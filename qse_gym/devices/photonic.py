@@ -88,7 +88,8 @@ class Faults:
         low[cloner.EFFICIENCY] = checks.real("efficiency", efficiency, 0, 1)
         high[cloner.DARK] = checks.real("dark_counts", dark_counts, 0, 1)
         self.low, self.high = low, high  # Laid out as `cloner.IDEAL`.
-        low.setflags(write=False), high.setflags(write=False)
+        low.setflags(write=False)
+        high.setflags(write=False)
 
     def draw(self, rows: np.ndarray, streams: np.ndarray) -> np.ndarray:
         """A hidden device for each of `rows`."""

@@ -34,6 +34,7 @@ class Circuit:
     n_angles: int = 0
 
     def inverse(self) -> Circuit:
+        """The circuit that undoes this one at the same angles."""
         gates = (replace(g, angle=-g.angle) if g.name in ROTATIONS else g for g in self.gates)
         return replace(self, gates=tuple(gates)[::-1])
 

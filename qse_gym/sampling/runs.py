@@ -24,8 +24,8 @@ def _added(
 ) -> Progress:
     """After `successes` that bring the open run to `count`, then the outcome `failure` if not 0."""
     done, shots, failed, held, _ = progress
-    fails = np.int64(failure > 0)
-    ended = np.int64(held + fails >= max(failures, 1) or count >= cap)
+    fails = int(failure > 0)
+    ended = int(held + fails >= max(failures, 1) or count >= cap)
     held = 0 if ended else held + fails
     return done + ended, shots + successes + fails, failed + fails, held, 1 + failure
 

@@ -23,7 +23,7 @@ def test_they_are_small_and_say_how_they_were_made():
         assert words[:4] == ["qse", "train", policy.recipe.algorithm, policy.recipe.env_id]
         assert words[words.index("--seed") + 1] == str(policy.recipe.seed)
         assert policy.record["shots"] >= policy.record["steps_done"] >= policy.recipe.steps
-        assert "--start" not in words
+        assert "--start" not in words and "check_runs" not in policy.record["recipe"]["options"]
 
 
 class Idle:

@@ -20,7 +20,7 @@ def _checksum(tensors: dict[str, torch.Tensor], record: str) -> str:
     total = hashlib.sha256(record.encode())
     for name, tensor in sorted(tensors.items()):
         total.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        total.update(tensor.reshape(-1).view(torch.uint8).numpy())
+        total.update(tensor.numpy().tobytes())
     return total.hexdigest()
 
 

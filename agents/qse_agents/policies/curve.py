@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qse_agents.agent import PolicyAgent, play
+from qse_agents.agent import TO_THE_END, PolicyAgent, play
 from qse_agents.policies.recipe import Recipe
 from qse_agents.storage import atomic
 from qse_gym.envs.core import Episodes
@@ -22,7 +22,7 @@ def held_out_errors(recipe: Recipe, agent: PolicyAgent) -> np.ndarray:
     """The true errors of `agent` on the curve's instances. No real device is asked for a shot."""
     size = min(recipe.options["curve_episodes"], recipe.options["n_envs"])
     keywords = {key: value for key, value in recipe.env_keywords.items() if key != "backend"}
-    core = Episodes(recipe.env_id, size, **keywords | {"max_steps": None, "reward": "telescoping"})
+    core = Episodes(recipe.env_id, size, **keywords | TO_THE_END)
     core.seed(_SEED)
     core.reset(core.rows)
     for _ in itertools.islice(play(core, agent), _MOST_STEPS):

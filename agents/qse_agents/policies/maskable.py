@@ -33,8 +33,8 @@ class _Stages(BaseCallback):
 
     def __init__(self, recipe: Recipe, envs: TrainingEnv) -> None:
         super().__init__()
-        self.envs, task = envs, envs.cores[0].task
-        self._task: Any = task
+        task: Any = envs.cores[0].task
+        self.envs, self._task = envs, task
         self._longest = min(envs.cores[0].max_steps, recipe.steps)
         plain = self._task.nominal is not None and not self._task.target_sampler
         self._warm_up = plain * recipe.steps * recipe.options["warm_up"]  # Both are steps.

@@ -15,8 +15,9 @@ from qse_gym.errors import InputError
 from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief
 
-# A model-free search of d angles first improves on an infidelity e after about this × d² / e shots.
-_ONSET = 0.35
+# By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
+_ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
+_GATE_SHOTS = 20_000  # Building a circuit from nothing takes about this many.
 
 
 def task_record(brief: Brief) -> dict[str, Any]:
@@ -73,8 +74,8 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
         home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
         return (_other_family if control == "gates" else _other_prior)(recipe, home, brief)
     if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
-        unmeasured = 1 - np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)
-        enough = brief.shots * unmeasured >= _ONSET * brief.n_angles**2
+        fidelity = np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)  # At the start.
+        enough = brief.shots * (1 - fidelity) >= _ONSETS[control] * brief.n_angles**2 * fidelity
         if not enough and "target_sampler" not in keywords:
             return f"{brief.shots:,} shots are too few for it to improve on a start this close"
     return None
@@ -83,8 +84,11 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
 def _other_family(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
     spread, widest = brief.model.spread, home.model.spread
     same = brief.id is None or task_class(brief.id) is task_class(recipe.env_id)
-    if not same or isinstance(spread, str) or (spread or 0) > widest:
-        return f"it knows only the states of {recipe.env_id}, with a spread of up to {widest}"
+    if not same or isinstance(spread, str) or not widest / 2 <= (spread or 0) <= widest:
+        known = f"a spread from {widest / 2} to {widest}"
+        return f"it knows only the states of {recipe.env_id}, with {known}"
+    if brief.shots < _GATE_SHOTS:
+        return f"it needs at least {_GATE_SHOTS:,} shots"
     return None
 
 

@@ -116,7 +116,7 @@ def follow(recipe: Recipe, command: str, out: Path, extras: Extras) -> StoredPol
         source = StoredPolicy(extras.start).recipe.options
         form = {key: source[key] for key in _FORM if key in recipe.options}
         recipe = replace(recipe, options=recipe.options | form)
-    record = {"recipe": recipe.plain, "command": command, **_SPENT, "curve": []}
+    record: dict[str, Any] = {"recipe": recipe.plain, "command": command, **_SPENT, "curve": []}
     if not holds_unfinished(out, CHECKPOINT):
         with _isolated(recipe.seed, 0):  # Bad input is refused before a folder is made.
             _Run(recipe, record, out, extras)
@@ -145,14 +145,14 @@ def _isolated(seed: int, steps_done: int) -> Iterator[None]:
     """Seed the global generators that SB3 draws from, on one thread; then put all back."""
     # Training draws from a branch of the seed that no evaluation uses.
     branch = np.random.SeedSequence(seed, spawn_key=(2, steps_done))
-    legacy = np.random.get_bit_generator()
+    legacy = np.random.mtrand.get_bit_generator()
     with one_thread(), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(int(branch.generate_state(1, np.uint64)[0]))
-        np.random.set_bit_generator(np.random.PCG64(branch))
+        np.random.mtrand.set_bit_generator(np.random.PCG64(branch))
         try:
             yield
         finally:
-            np.random.set_bit_generator(legacy)
+            np.random.mtrand.set_bit_generator(legacy)
 
 
 class _Run(BaseCallback):

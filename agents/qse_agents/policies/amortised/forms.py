@@ -123,16 +123,17 @@ class StateForm(FilterForm):
         if is_aer_model(noise) or (own := Noise.of(noise)).drift or own.correlation:
             raise InputError("amortised trains under depolarising and readout noise only.")
         self.noise, self.model = own, core.brief.model
-        self.frame: Any = frame_of(core.brief)
-        self.size, self.averaged = len(self.frame.first), bool(self.model.drift)
-        once = self._real(self.frame.generators)
+        frame: Any = frame_of(core.brief)
+        self._first = frame.first
+        self.size, self.averaged = len(frame.first), bool(self.model.drift)
+        once = self._real(frame.generators)
         self._turns = torch.cat([once, twice := once @ once], -1)
         still = torch.eye(2 * self.size, device=device) + (1 - math.cos(RADIUS)) * twice
         self._probes = torch.cat([still + side * math.sin(RADIUS) * once for side in (1, -1)], -1)
         if self.model.drift:
             if self.model.ansatz != "local":
                 raise InputError("amortised follows a drift only under ansatz='local'.")
-            self._axes = [torch.hstack([*own]) for own in self._real(self.frame.all_turns).split(3)]
+            self._axes = [torch.hstack([*own]) for own in self._real(frame.all_turns).split(3)]
 
     def _real(self, generators: np.ndarray) -> Tensor:
         """The matrices that do to a row of `hidden` what -iG does to a state."""
@@ -140,7 +141,7 @@ class StateForm(FilterForm):
         return self.tensor(np.block([[real, -imaginary], [imaginary, real]]).mT)
 
     def begin(self) -> Tensor:
-        states, ranges = self.instances() @ self.frame.first.T, self.model.noise
+        states, ranges = self.instances() @ self._first.T, self.model.noise
         drawn = torch.rand(2, len(states), 1, device=self.device)
         up, down = (rate + ranges.readout * drawn[1] for rate in self.noise.flips)
         self.weigh(self.noise.depolarising + ranges.depolarising * drawn[0], up, down)

@@ -16,7 +16,7 @@ from qse_agents import evaluate
 from qse_agents.catalog import POLICIES
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.presets import PRESETS
-from qse_gym.envs.experiment import task_kind
+from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.errors import InputError
 
 SEED = 2027
@@ -59,6 +59,7 @@ def mean_error(env_id: str, agent: str, keywords: str, episodes: int) -> float |
 
 def conditions(env_id: str, budgets: list[float]) -> Iterator[dict[str, Any]]:
     kind = task_kind(env_id)
+    budgets = [budget or make_task(env_id, 1, {}).brief.shots for budget in budgets]
     if kind == "cloner":
         yield from ({"pairs_per_evaluation": pairs} for pairs in (30, 300, 3000))
     elif kind == "state" and env_id != "QSE-Noisy-v0":
@@ -80,7 +81,9 @@ def main() -> None:
     parser.add_argument("part", choices=["own", "foreign"])
     parser.add_argument("--agents", nargs="+", default=list(POLICIES))
     parser.add_argument("--ids", nargs="+", help="Only these.")
-    parser.add_argument("--budgets", nargs="+", type=float, default=[1e2, 1e3, 1e5, 1e7])
+    parser.add_argument(
+        "--budgets", nargs="+", type=float, default=[0, 1e2, 1e3, 1e7], help="0 is the id's own."
+    )
     parser.add_argument("--episodes", type=int, default=64)
     given = parser.parse_args()
     reference = "es" if given.part == "own" else "idle"

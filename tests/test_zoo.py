@@ -7,7 +7,8 @@ from qse_agents.catalog import OPTIMISERS, POLICIES
 from qse_gym.catalog import ENVIRONMENTS, SUITE
 
 STATE_IDS = [i for i, entry in ENVIRONMENTS.items() if entry.kind == "state" and i not in SUITE]
-AGENTS = [*OPTIMISERS, *(name for name in POLICIES if name != "maskable-ppo")]
+# The two that are left out refuse a family that they do not know.
+AGENTS = [*OPTIMISERS, *(name for name in POLICIES if name not in ("maskable-ppo", "amortised"))]
 
 
 class Follower:
@@ -19,12 +20,13 @@ class Follower:
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_every_agent_runs_on_every_state_id_within_budget_and_reproduces(name):
+    shots = 2000 if name == "rl-es" else 250  # It refuses a budget that it cannot use.
     for env_id in STATE_IDS:
         keywords = {"target": [0.6, 0.8j], "spread": 0.2} if "Custom" in env_id else {}
         first, again = (
-            evaluate(env_id, name, episodes=1, seed=7, shots=250, **keywords) for _ in range(2)
+            evaluate(env_id, name, episodes=1, seed=7, shots=shots, **keywords) for _ in range(2)
         )
-        assert 249 <= first.episodes[0].shots_used <= 250
+        assert shots - 1 <= first.episodes[0].shots_used <= shots
         assert first.episodes == again.episodes
 
 

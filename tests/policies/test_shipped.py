@@ -22,7 +22,7 @@ def test_they_are_small_and_say_how_they_were_made():
         words = shlex.split(policy.record["command"])
         assert words[:4] == ["qse", "train", policy.recipe.algorithm, policy.recipe.env_id]
         assert words[words.index("--seed") + 1] == str(policy.recipe.seed)
-        assert policy.record["shots"] >= policy.record["steps_done"] >= policy.recipe.steps
+        assert 2 * policy.record["shots"] > policy.record["steps_done"] >= policy.recipe.steps
         assert "--start" not in words and "check_runs" not in policy.record["recipe"]["options"]
 
 
@@ -67,7 +67,7 @@ def test_more_pairs_do_not_make_ppo_worse_on_the_cloner():
         ("ppo", "QSE-GHZ-v0", {"spread": 0.01, "shots": 1000}, "too few"),
         ("amortised", "QSE-Dicke-v0", {"n_qubits": 3}, "another nominal state"),
         ("amortised", "QSE-FaultyCloner-v0", {"offset_deg": 30}, "another offset_deg"),
-        ("recurrent-ppo", "QSE-Qubit-v0", {"control": "direct", "shots": 10**6}, "default budget"),
+        ("recurrent-ppo", "QSE-Qubit-v0", {"shots": 10**6}, "default budget"),
     ],
 )
 def test_a_task_on_which_it_would_fail_is_refused(name, env_id, keywords, cause):

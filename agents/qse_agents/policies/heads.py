@@ -18,6 +18,7 @@ from qse_gym.envs.controls.es import RADII
 from qse_gym.tasks.base import Brief
 
 _LOG_UNIT = 5  # The controls divide their logarithms by this.
+_LOWEST_LEAD = -4  # Where a noisy episode of training ends.
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ class Head(ABC):
         """[..., n_context] features that mean the same at any size, accuracy and budget."""
         summary = Summary.of(frames)
         # An annealed head sees no lead below those of training: its gain falls by itself there.
-        lead = (summary.lead / 2 + 1).clamp(-1 if self.shape.annealed else -3, 3)
+        lead = summary.lead.clamp(_LOWEST_LEAD if self.shape.annealed else -8, 4) / 2 + 1
         loss = torch.exp(-_LOG_UNIT * summary.level)
         own = summary.surprise, summary.first, summary.second, *self._pooled(frames, summary)
         return torch.cat([lead, loss, *own], -1)
@@ -129,6 +130,9 @@ class GuidedHead(Head):
 
     n_global = 2
     _ONSET = -1.0  # The lead below which an annealed head's moves fall as 1/shots.
+    # Past the leads of training the fall pauses for this long. A gain that is best over a short
+    # episode is too low to go on removing the error in the flattest direction.
+    _PAUSE = 1.4
     _RADIUS_NOISE = 0.7  # The radius action has little effect, so it is explored more widely.
 
     def dense(self, frames: Tensor) -> Tensor:
@@ -149,7 +153,9 @@ class GuidedHead(Head):
             return mean, out.log_std
         is_move = torch.arange(mean.shape[1], device=mean.device) < self.per_angle
         # Noise caps the counts, so the control's own unit of a move would stop shrinking.
-        log_factor = is_move * nn.functional.logsigmoid(Summary.of(frames).lead - self._ONSET)
+        lead = Summary.of(frames).lead
+        lead = lead + (_LOWEST_LEAD - lead).clamp(0, self._PAUSE)
+        log_factor = is_move * nn.functional.logsigmoid(lead - self._ONSET)
         log_std = torch.cat([out.log_std[:-1], out.log_std[-1:] + self._RADIUS_NOISE])
         return mean * log_factor.exp(), log_std + log_factor
 

@@ -106,10 +106,12 @@ class ShippedPolicy(PolicyAgent):
         def distance(policy: StoredPolicy) -> tuple[Any, ...]:
             ratio = brief.shots / policy.task.get("shots", brief.shots)
             foreign = policy.recipe.env_id != brief.id
-            return policy.control != control, foreign, ratio + 1 / ratio
+            resized = policy.task.get("n_qubits") != getattr(brief.model, "n_qubits", None)
+            return resized, foreign, ratio + 1 / ratio
 
-        # A policy under "angles" is far worse, and plays only when it is asked for.
-        offered = (one for one in self.policies if one.control != "angles" or control == "angles")
+        # Only an algorithm with no policy for this control falls back, and then on its usual one.
+        offered = [one for one in self.policies if one.control == control]
+        offered = offered or [one for one in self.policies if one.control != "angles"]
         reasons = []
         for policy in sorted(offered, key=distance):
             reason = misfit(policy.recipe, policy.task, brief, keywords)

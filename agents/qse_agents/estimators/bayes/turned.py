@@ -13,6 +13,7 @@ import numpy as np
 from qse_agents.estimators.bayes.family import STEP, Family, Response, fidelities, respond, stencil
 from qse_gym.compiled import compiled
 from qse_gym.devices.state_model import StateModel
+from qse_gym.physics import rotations
 from qse_gym.physics.states import quaternions, rotate
 
 _IDLE = 1e-6  # Infidelity a radian², below which a way of turning changes nothing.
@@ -110,6 +111,11 @@ def _geometry(model: StateModel) -> tuple[np.ndarray, np.ndarray, Response]:
     return speeds, axes, respond(simulator, states, pairs, angles(pairs), model.readout == "counts")
 
 
+def _euler_angles(points: np.ndarray) -> np.ndarray:
+    """[N, 3n] angles that undo each rotation of `points[N, n, 4]`."""
+    return rotations.to_angles(points * rotations.INVERSE)
+
+
 @compiled(fastmath=True)
 def _turned(points: np.ndarray, turns: np.ndarray) -> np.ndarray:
     """The products of `points[N, n, 4]` with the quaternions of rotation vectors [N, n, 3]."""
@@ -125,22 +131,6 @@ def _turned(points: np.ndarray, turns: np.ndarray) -> np.ndarray:
             out[i, q, 2] = y * a + scale * (w * c - x * d + z * b)
             out[i, q, 3] = z * a + scale * (w * d + x * c - y * b)
     return out
-
-
-@compiled()
-def _euler_angles(points: np.ndarray) -> np.ndarray:
-    """[N, 3n] angles of the RX, RY and RZ that undo each rotation of `points[N, n, 4]`."""
-    angles = np.empty((points.shape[0], 3 * points.shape[1]))
-    for i in range(points.shape[0]):
-        for q in range(points.shape[1]):
-            w, x, y, z = points[i, q, 0], -points[i, q, 1], -points[i, q, 2], -points[i, q, 3]
-            # Sums and differences of half angles stay exact at the poles of the usual formulas.
-            total, gap = math.atan2(x + z, w - y), math.atan2(x - z, w + y)
-            tilt = math.atan2(math.hypot(w + y, x - z), math.hypot(w - y, x + z))
-            angles[i, 3 * q] = (total + gap + math.pi) % (2 * math.pi) - math.pi
-            angles[i, 3 * q + 1] = 2 * tilt - math.pi / 2
-            angles[i, 3 * q + 2] = (total - gap + math.pi) % (2 * math.pi) - math.pi
-    return angles
 
 
 @compiled()

@@ -103,15 +103,15 @@ def coverage(sizes: Sequence[int] = (2, 3, 5, 8)) -> Table:
         yield n, kind, f"{truth:.3f}", *cells
 
 
-def certified() -> Table:
+def certified(sizes: Sequence[int] = (3, 5, 8)) -> Table:
     """GHZ states of true fidelity 0.49: runs whose interval lies above 0.5, at 1e4 shots."""
     yield "Qubits", "Runs", "Ideal readout", "Misread"
-    for n in (3, 5, 8):
+    for n in sizes:
         target, rates = state("GHZ", n, np.random.default_rng()), np.linspace(0.4, 1, 6001)
         rate = np.interp(
             0.49, (rates**n + ((1 + rates) / 2) ** n + ((1 - rates) / 2) ** n) / 2, rates
         )
-        rho, runs = damped(target, (rate,) * 3), RUNS if n < 8 else RUNS // 5
+        rho, runs = damped(target, (rate,) * 3), RUNS
         lows = (fidelities(target, rho, 10**4, flips, runs)[1] for flips in ((0, 0), FLIPS))
         yield n, runs, *(f"{np.mean(low > 0.5):.1%}" for low in lows)
 

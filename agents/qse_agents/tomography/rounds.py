@@ -232,7 +232,9 @@ class Tomography:
             own = {key: content.experiment[key] for key in _OWN_KEYS}
             loaded = cls(shots=content.notes["budget"], **own)
             loaded._log.content = content
-            rows = [each[1] for each in (*content.measurements.values(), *loaded._pending())]
+            rows: list[Any] = [
+                each[1] for each in (*content.measurements.values(), *loaded._pending())
+            ]
             width = 1 + loaded._gates.n_angles
             if rows and not (np.shape(rows)[1:] == (width,) and np.isfinite(rows).all()):
                 raise InputError(f"each setting needs {width} finite numbers")

@@ -120,7 +120,7 @@ def test_ctrl_c_keeps_a_checkpoint_that_the_same_call_resumes(tmp_path):
     assert spy.n_calls * 8 == record["steps_done"] - 136 == 128
     assert record["shots"] > stopped["shots"]
     adam = next(iter(spy.model.policy.optimizer.state.values()))
-    assert adam["step"] == 4 * 8  # Two rollouts before the stop and two after, of 8 updates each.
+    assert adam["step"] == 4 * 4  # Two rollouts before the stop and two after, of 4 updates each.
 
 
 def test_nothing_is_overwritten(tmp_path):

@@ -130,9 +130,9 @@ class GuidedHead(Head):
 
     n_global = 2
     _ONSET = -1.0  # The lead below which an annealed head's moves fall as 1/shots.
-    # Past the leads of training the fall pauses for this long. A gain that is best over a short
-    # episode is too low to go on removing the error in the flattest direction.
-    _PAUSE = 1.4
+    # Past the leads of training, the radius action falls at this rate. Wide probes are best over a
+    # short episode, but their optimum is a little off, and they can hold the counts down for good.
+    _NARROWING = 0.15
     _RADIUS_NOISE = 0.7  # The radius action has little effect, so it is explored more widely.
 
     def dense(self, frames: Tensor) -> Tensor:
@@ -154,7 +154,8 @@ class GuidedHead(Head):
         is_move = torch.arange(mean.shape[1], device=mean.device) < self.per_angle
         # Noise caps the counts, so the control's own unit of a move would stop shrinking.
         lead = Summary.of(frames).lead
-        lead = lead + (_LOWEST_LEAD - lead).clamp(0, self._PAUSE)
+        narrowing = self._NARROWING * (_LOWEST_LEAD - 0.5 - lead).relu()
+        mean = torch.cat([mean[:, :-1], mean[:, -1:] - narrowing], -1)
         log_factor = is_move * nn.functional.logsigmoid(lead - self._ONSET)
         log_std = torch.cat([out.log_std[:-1], out.log_std[-1:] + self._RADIUS_NOISE])
         return mean * log_factor.exp(), log_std + log_factor

@@ -51,7 +51,8 @@ class Policy(ActorCriticPolicy):
     """A `Network` without an LSTM, as SB3's policy."""
 
     def __init__(self, *arguments: Any, network: Network, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords | {"net_arch": []})
+        keywords["net_arch"] = []
+        super().__init__(*arguments, **keywords)
         self.network, self.optimizer = network, adam(network)
 
     def forward(self, obs: Tensor, deterministic: bool = False) -> Any:
@@ -72,7 +73,8 @@ class RecurrentPolicy(RecurrentActorCriticPolicy):
 
     def __init__(self, *arguments: Any, network: Network, **keywords: Any) -> None:
         keywords |= {"lstm_hidden_size": network.shape.hidden, "enable_critic_lstm": False}
-        super().__init__(*arguments, **keywords | {"net_arch": []})
+        keywords["net_arch"] = []
+        super().__init__(*arguments, **keywords)
         self.network, self.optimizer = network, adam(network)
 
     def _read(self, obs: Tensor, state: Any, starts: Tensor) -> tuple[Latent, State]:

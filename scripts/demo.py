@@ -5,7 +5,7 @@ from qse_agents.cli.run import compare
 from qse_agents.progress import progress_bar
 from qse_agents.storage import numbered_folder
 
-ENV_ID, STEPS, INSTANCES, SEED = "QSE-GHZ-v0", 800_000, 100, 2027
+ENV_ID, STEPS, INSTANCES, SEED = "QSE-GHZ-v0", 1_600_000, 100, 2027
 
 
 def main() -> None:

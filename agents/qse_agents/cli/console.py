@@ -14,6 +14,10 @@ Options = Annotated[
     list[str] | None,
     typer.Option("--option", metavar="KEY=VALUE", help="A hyperparameter. Repeatable."),
 ]
+NoiseRates = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
+]
 _RESERVED = ("seed", "episodes", "options", "progress", "out", "steps", "callback", "tensorboard")
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 

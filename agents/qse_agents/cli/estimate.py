@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from qse_agents.cli._estimates import present
-from qse_agents.cli.console import AsJson, parse_pairs
+from qse_agents.cli.console import AsJson, NoiseRates, parse_pairs
 from qse_agents.progress import progress_bar
 from qse_gym.errors import InputError
 
@@ -44,10 +44,7 @@ def command(
     ideal: Annotated[
         Path | None, typer.Option(help="The state to take the fidelity to. Default: the file's.")
     ] = None,
-    noise: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
-    ] = None,
+    noise: NoiseRates = None,
     depth: Annotated[
         int | None, typer.Option(help="CX chains in a measuring circuit. Default: 0.")
     ] = None,

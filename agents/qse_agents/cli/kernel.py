@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from qse_agents.cli.console import AsJson, parse_pairs, print_table
+from qse_agents.cli.console import AsJson, NoiseRates, parse_pairs, print_table
 from qse_agents.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -49,10 +49,7 @@ def command(
     ] = None,
     runs: Annotated[int | None, Option(help="Geometric counts for each kernel entry.")] = None,
     backend: Annotated[Text, Option(help="aer: run a circuit there for each entry.")] = None,
-    noise: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=VALUE", help="A rate, such as depolarising=0.01. Repeatable."),
-    ] = None,
+    noise: NoiseRates = None,
     variational: Annotated[
         Text, Option(metavar="AGENT", help="Add a variational classifier, trained by e.g. es.")
     ] = None,

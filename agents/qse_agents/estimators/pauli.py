@@ -1,9 +1,8 @@
 """Fixed Pauli tomography, with a pure-state likelihood fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -11,25 +10,22 @@ from qse_agents.tomography import design, fit
 from qse_agents.tomography.ansatz import ansatz_of
 from qse_agents.tomography.likelihood import Tallies
 from qse_agents.tomography.settings import TO_Z
-from qse_gym import checks
+from qse_agents.validation import Options, real
 from qse_gym.envs.lab import Lab
 from qse_gym.errors import InputError
 
 MAX_QUBITS = 8
 
 
-@dataclass(frozen=True)
-class Pauli:
+class Pauli(Options):
     """Measure each qubit along X, Y or Z in all 3^n ways, equally often.
 
     The first layer of `hea` picks the axes. Its CX chains then only relabel the outcomes.
     """
 
-    growth: float = 2.0  # The fit is repeated whenever the shots have grown by this factor.
+    # The fit is repeated whenever the shots have grown by this factor.
+    growth: Annotated[float, real(1.05, 1e12)] = 2.0
     env_keywords: ClassVar[Mapping[str, Any]] = {"readout": "bitstring", "ansatz": "hea"}
-
-    def __post_init__(self) -> None:
-        checks.real("growth", self.growth, 1.05, 1e12)
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         ansatz = ansatz_of(lab, "pauli")

@@ -69,5 +69,5 @@ class SimulatorApparatus(CircuitApparatus):
             for part in parts if rows.any() else ():
                 share = np.vdot(part, part).real
                 states = self._simulator.apply(part / np.sqrt(share), settings[rows, 1:])
-                chances[rows] += share * outcome_weights(states, float(mixed), *noise.flips)
+                chances[rows] += share * outcome_weights(states, np.array([[mixed, *noise.flips]]))
         return chances

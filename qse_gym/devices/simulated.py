@@ -91,10 +91,8 @@ class SimulatedDevice:
     ) -> np.ndarray:
         """[A, 2^n] chances of reading each bitstring."""
         require_memory(56 * len(owners) * states.shape[1], "Reading every outcome of this state")
-        return self._corrupted(self.simulator.apply_rows(states, owners, angles), owners)
-
-    def _corrupted(self, rotated: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        return outcome_weights(rotated, float(self.noise.depolarising), *self.flips)
+        rotated = self.simulator.apply_rows(states, owners, angles)
+        return outcome_weights(rotated, self.rates.take(owners, 0))
 
     def measure(
         self,

@@ -78,11 +78,16 @@ def depolarised(chance: Any, rate: float, size: int) -> Any:
 
 
 @compiled()
-def outcome_weights(states: np.ndarray, depolarising: float, up: float, down: float) -> np.ndarray:
-    """[A, 2^n] chances of reading each bitstring from `states[A, 2^n]`."""
+def outcome_weights(states: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """[A, 2^n] chances of reading each bitstring from `states[A, 2^n]`.
+
+    `rates[A or 1, 3]` are those of depolarising, of 0 read as 1, and of 1 read as 0.
+    """
     size = states.shape[1]
     weights = np.empty(states.shape)
     for i in range(len(states)):
+        own = min(i, len(rates) - 1)
+        depolarising, up, down = rates[own, 0], rates[own, 1], rates[own, 2]
         total = 0.0
         for j in range(size):
             weights[i, j] = states[i, j].real ** 2 + states[i, j].imag ** 2

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from qse_gym import checks
-from qse_gym.compiled import compiled
 from qse_gym.devices.simulated import SimulatedDevice
 from qse_gym.devices.state_model import NoiseRanges, StateModel
 from qse_gym.errors import InputError
-from qse_gym.physics.noise import Noise, outcome_weights
+from qse_gym.physics.noise import Noise
 from qse_gym.sampling.streams import uniforms
 from qse_gym.tasks.families import GHZTask
 
@@ -50,16 +49,3 @@ class _DrawnNoiseDevice(SimulatedDevice):
     def reset(self, rows: np.ndarray, streams: np.ndarray, turns: np.ndarray | None = None) -> None:
         self.rates[rows] = (self.most * uniforms(streams, rows, 2))[:, [0, 1, 1]]
         super().reset(rows, streams)
-
-    def _corrupted(self, rotated: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        return _each_corrupted(rotated, owners, self.rates)
-
-
-@compiled()
-def _each_corrupted(rotated: np.ndarray, owners: np.ndarray, rates: np.ndarray) -> np.ndarray:
-    weights = np.empty(rotated.shape)
-    for i, row in enumerate(owners):
-        own = outcome_weights(rotated[i : i + 1], rates[row, 0], rates[row, 1], rates[row, 1])
-        for j in range(own.size):
-            weights[i, j] = own[0, j]
-    return weights

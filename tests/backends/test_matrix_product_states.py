@@ -183,7 +183,7 @@ def test_bits_are_read_as_from_the_state_vector(preparation):
     simulator = local(preparation)
     readout, rates = Readout(simulator.state, preparation), np.array([[0.1, 0.02, 0.3]])
     (hidden, probe), row = hidden_and_probes(5, 0.4, 1), np.zeros(1, int)
-    chances = outcome_weights(simulator.apply(simulator.probes(hidden), probe), *rates[0])[0]
+    chances = outcome_weights(simulator.apply(simulator.probes(hidden), probe), rates[:1])[0]
     matrices = rotations.matrices(simulator.remaining(simulator.turns(hidden), row, probe))
     assert readout.success(matrices, rates)[0] == pytest.approx(chances[0], abs=1e-13)
     bits = readout.failures(matrices, rates, row, np.ones(1, np.uint64), np.array([50_000]))

@@ -99,7 +99,7 @@ def respond(
     else:
         after = simulator.apply(states[0], angles)
         for index, rates in enumerate(_RATE_STEP * np.eye(RATES)):
-            noisy = outcome_weights(after, *rates)
+            noisy = outcome_weights(after, rates[None])
             noisy = _two_outcomes(noisy[:, 0]) if binary else noisy
             by_rates[..., index] = (noisy - centre) / _RATE_STEP
     slopes = (ahead - behind).mT / (2 * STEP)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qse_agents.tomography.result import Estimate as Estimate
     from qse_agents.tomography.rounds import Tomography as Tomography
     from qse_agents.trials import evaluate as evaluate
+    from qse_agents.tuning import tune as tune
     from qse_agents.zoo import make_agent as make_agent
 
 _LAZY = {  # So that `qse --help` waits for none of them.
@@ -33,6 +34,7 @@ _LAZY = {  # So that `qse --help` waits for none of them.
     "load_results": "qse_agents.study.results",
     "make_agent": "qse_agents.zoo",
     "run_study": "qse_agents.study.launch",
+    "tune": "qse_agents.tuning",
     "train": "qse_agents.policies.training",
 }
 

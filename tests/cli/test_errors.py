@@ -18,7 +18,7 @@ AGENT = "class Agent:\n    def run(self, lab, rng):\n        {}\n"
     ],
 )
 def test_a_bug_in_an_agent_is_raised(tmp_path, monkeypatch, bug, kind):
-    module = f"buggy_{kind.__name__}"
+    module = f"faulty_{kind.__name__}"
     (tmp_path / f"{module}.py").write_text(AGENT.format(bug))
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(kind):

@@ -334,7 +334,7 @@ def test_the_commands_dry_run_and_choice_of_qubits(capsys, tmp_path):
 
 def test_amplitudes_typed_to_three_digits():
     with pytest.warns(UserWarning, match="normalised"):
-        assert estimate([0.577, 0.577, 0.577, 0], 10_000).target_fidelity > 0.995
+        assert estimate([0.577, 0.577, 0.577, 0], 1_000_000).target_fidelity > 0.998
     with pytest.raises(ValueError, match="not normalised"):
         estimate([0.7, 0.7])
 

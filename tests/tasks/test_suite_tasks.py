@@ -6,10 +6,10 @@ import pytest
 from qiskit.quantum_info import Statevector
 from scipy import stats
 
-from qse_agents import PolicyAgent, calibrate, evaluate
+from qse_agents import PolicyAgent, calibrate, evaluate, make_agent
 from qse_gym import Referee
 from qse_gym.catalog import ENVIRONMENTS, SUITE
-from qse_gym.envs.experiment import task_class
+from qse_gym.envs.experiment import task_class, task_kind
 
 BUDGETS = dict(zip(SUITE, [30, 200, 300, 1000, 10_000, 20_000, 400, 6000], strict=True))
 
@@ -129,7 +129,8 @@ def test_an_apparatus_gets_the_passes_and_never_more_than_the_budget(agent):
         hits = rng.binomial(shots, (1 + np.cos(angles[1] * 0.7 - angles[0])) / 2)
         return hits, shots - hits
 
-    run = calibrate("QSE-Heisenberg-v0", apparatus, agent, shots=2000)
+    untuned = make_agent(agent, task_kind("QSE-Heisenberg-v0"))  # Tuned presets are for 400 passes.
+    run = calibrate("QSE-Heisenberg-v0", apparatus, untuned, shots=2000)
     assert sum(passes * shots for passes, shots in orders) == 2000
     assert (max(orders)[0] > 20) == isinstance(agent, Nudge)
     assert run.angles[0] == pytest.approx(0.7, abs=0.1)

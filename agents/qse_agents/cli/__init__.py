@@ -55,6 +55,6 @@ def _is_refusal(error: Exception) -> bool:
     packages = [(m.get("__name__", "").partition(".")[0], m.get("__file__") or "") for m in modules]
     callers = [(name, file) for name, file in packages if name not in sys.stdlib_module_names]
     if any(name not in _OURS and file and "-packages" not in file for name, file in callers):
-        return False
+        return isinstance(error, MemoryError)
     asked_by_us = callers[-1][0] in _OURS
     return isinstance(error, QSEError | MemoryError) or (asked_by_us and isinstance(error, OSError))

@@ -215,6 +215,19 @@ def test_progress_and_the_picture_cover_every_shot():
     np.testing.assert_array_equal(points.get_ydata(), run.probe_losses)
 
 
+@pytest.mark.parametrize("env_id", ["QSE-Qubit-v0", "QSE-Heisenberg-v0"])
+def test_the_loss_is_the_share_of_failed_shots(env_id):
+    shares, rng = [], np.random.default_rng(0)
+
+    def apparatus(angles, shots):
+        failures = rng.binomial(shots, 0.3)
+        shares.append(failures / shots)
+        return shots - failures, failures
+
+    losses = calibrate(env_id, apparatus, "bayes").probe_losses
+    assert 0 in shares and losses == pytest.approx(shares)
+
+
 def test_ask_and_tell_in_new_programs_ends_where_calibrate_does(tmp_path):
     threads, apparatus = threading.active_count(), Fringe()
     call = {"shots": 1000, "log": tmp_path / "run.json"}

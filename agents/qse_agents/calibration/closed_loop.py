@@ -23,6 +23,7 @@ from qse_agents.trials import prepare
 from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.devices.apparatus import Apparatus, FunctionApparatus
+from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.envs.experiment import task_class
 from qse_gym.envs.lab import BudgetSpent, Lab
 from qse_gym.errors import InputError, InputTypeError
@@ -112,9 +113,12 @@ class ClosedLoop:
     def run(self, apparatus: Apparatus, log: MeasurementLog, progress: Progress | None) -> None:
         recorder = Recorder(apparatus, self.reader.outcomes, log, self.brief.shots, progress)
 
-        def traced(method: Callable[..., Any], *arguments: Any) -> Any:
-            before, readings = lab.shots_used, method(recorder, *arguments)
-            ends, losses = before + np.cumsum(readings.shots), 1 / (1 + readings.score)
+        def traced(method: Callable[..., Any], probes: np.ndarray, *how: Any) -> Any:
+            readings = method(recorder, probes, *how)
+            ends, losses = lab.shots_used + np.cumsum(readings.shots), 1 / (1 + readings.score)
+            if isinstance(recorder.outcomes, Bitstrings):  # A score counts at least one failure.
+                passes = probes[:, 1] if probes.shape[1] > self.brief.n_angles else 1
+                losses[readings.score * passes >= readings.shots] = 0
             self._trace += zip(ends[readings.shots > 0], losses[readings.shots > 0], strict=True)
             return readings
 

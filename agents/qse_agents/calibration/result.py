@@ -11,7 +11,7 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_BINS = 30
+_BINS, _LEAST_PROBES = 30, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,12 @@ class CalibrationResult:
         figure = Figure((6, 4), layout="constrained")
         axes = figure.subplots()
         axes.plot(shots, losses, ".", color="C0", alpha=0.3, markersize=4, label="one probe")
-        if groups := min(_BINS, len(shots) // 4):
+        if groups := min(_BINS, len(shots) // _LEAST_PROBES):
             parts = np.array_split(np.arange(len(shots)), groups)
-            middles = [(np.median(shots[part]), np.median(losses[part])) for part in parts]
-            axes.plot(*zip(*middles, strict=True), color="C1", label="running median")
-        axes.set(xscale="log", yscale="log", xlabel="shots used", ylabel="loss measured at a probe")
+            costs = np.diff(shots, prepend=0)
+            means = [(shots[p].mean(), np.average(losses[p], weights=costs[p])) for p in parts]
+            axes.plot(*zip(*means, strict=True), color="C1", label="mean over neighbouring probes")
+        axes.set_yscale("log" if losses.all() else "linear")
+        axes.set(xscale="log", xlabel="shots used", ylabel="loss measured at a probe")
         axes.legend(frameon=False)
         return figure

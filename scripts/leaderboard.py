@@ -20,6 +20,7 @@ from qse_agents.study.runner import run_jobs
 from qse_agents.study.statistics import bootstrap_interval
 from qse_agents.threads import one_thread
 from qse_gym.catalog import SUITE
+from qse_gym.errors import InputError
 
 ROOT = Path(__file__).parents[1]
 SEED, TUNING_SEED, INSTANCES = 2027, 11, 100
@@ -65,7 +66,10 @@ def score(folder: Path, agent: str | list, env_id: str, keywords: dict, seed: in
     solver = agent
     if not isinstance(agent, str):
         solver = PolicyAgent(Fixed(*agent), control="es", runs_per_step=2)  # As rl-es has it.
-    result = evaluate(env_id, solver, episodes=count, seed=seed, **keywords)
+    try:
+        result = evaluate(env_id, solver, episodes=count, seed=seed, **keywords)
+    except InputError:  # The agent refuses this task.
+        return {"errors": [], "limit": None, "bitstrings": False}
     bitstrings = result.keywords.get("readout") == "bitstring"
     return {"errors": result.errors.tolist(), "limit": result.limits[-1], "bitstrings": bitstrings}
 
@@ -117,11 +121,12 @@ def short(number: float) -> str:
 
 
 def median(result: dict) -> float:
-    return float(np.median(result["errors"]))
+    return float(np.median(result["errors"] or np.inf))
 
 
 def cell(result: dict) -> str:
-    errors = np.array(result["errors"])
+    if not len(errors := np.array(result["errors"])):
+        return "refused"
     low, high = bootstrap_interval(errors)
     return f"**{short(median(result))}** ({short(low)} to {short(high)})"
 

@@ -4,6 +4,7 @@ import io
 import sys
 import traceback
 from importlib import import_module
+from pathlib import Path
 from pkgutil import iter_modules
 
 import typer
@@ -51,10 +52,18 @@ def _is_refusal(error: Exception) -> bool:
     """Ours, or the system's answer to a request of ours, with none of a user's code in between."""
     from qse_gym.errors import QSEError
 
-    modules = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = [(m.get("__name__", "").partition(".")[0], m.get("__file__") or "") for m in modules]
-    callers = [(name, file) for name, file in packages if name not in sys.stdlib_module_names]
-    if any(name not in _OURS and file and "-packages" not in file for name, file in callers):
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+    callers = [name for name in packages if name not in sys.stdlib_module_names]
+    if any(_is_users(name) for name in set(callers)):
         return isinstance(error, MemoryError)
-    asked_by_us = callers[-1][0] in _OURS
+    asked_by_us = callers[-1] in _OURS
     return isinstance(error, QSEError | MemoryError) or (asked_by_us and isinstance(error, OSError))
+
+
+def _is_users(package: str) -> bool:
+    """Whether `package` is a file or folder that no installer has put there."""
+    if package in _OURS or not (file := getattr(sys.modules.get(package), "__file__", None)):
+        return False
+    home = Path(file).parents[1 if Path(file).stem == "__init__" else 0]
+    return not any(home.glob("*.dist-info"))

@@ -11,6 +11,7 @@ from qse_gym.envs.lab import BudgetSpent, Lab
 
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
 _LAG = 2.0  # Noise keeps the centre within this many times the measured loss of its average.
+_WANDER = 1.2  # And its squared distance within this many times that of a random walk.
 _SMOOTHING = 0.3  # The weight of one round in the measured loss.
 
 
@@ -45,6 +46,8 @@ class Allocator:
         self._mean_loss = 1.0  # Over the same shots as the answer.
         self.age = 0  # Shots since the optimum was last seen to move.
         self._spent = 0  # In the last round.
+        self._centre = lab.brief.start  # After the last round.
+        self._wander = 0.0  # The squared lag, had the centre's moves been independent.
 
     def measure(self, probes: np.ndarray) -> np.ndarray:
         """The scores of a round. One that the budget cuts short raises `BudgetSpent`."""
@@ -67,10 +70,13 @@ class Allocator:
 
     def submit(self, centre: np.ndarray) -> None:
         """Fold `centre` into the answer, weighted by the shots that the last round took."""
-        lab, lag = self.lab, centre - self.lab.estimate
-        # Angles that change nothing wander off too, but meanwhile the loss goes on falling.
-        if self.loss > self._mean_loss and lag @ lag > _LAG * self.loss * lab.brief.width**2:
+        lab, lag, move = self.lab, centre - self.lab.estimate, centre - self._centre
+        self._centre, self._wander = centre.copy(), self._wander + move @ move
+        # Angles that change little wander off too, but no faster than a random walk.
+        noise = max(_LAG * self.loss * lab.brief.width**2, _WANDER * self._wander)
+        if self.loss > self._mean_loss and lag @ lag > noise:
             self.age = self._spent
         weight = self._spent / max(self.options.averaging * self.age, self._spent)
+        self._wander *= (1 - weight) ** 2
         self._mean_loss += weight * (self.loss - self._mean_loss)
         lab.submit(centre if weight == 1 else lab.estimate + weight * lag)

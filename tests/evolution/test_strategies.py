@@ -60,6 +60,12 @@ def test_es_falls_as_one_over_shots(n, episodes):
     assert np.polyfit(np.log(result.checkpoints[-17:]), np.log(curve[-17:]), 1)[0] <= -0.9
 
 
+def test_es_does_not_take_wandering_spare_angles_for_drift():
+    # A restarted average ends near 0.1 here, and a step held to `highest_rate` near 0.03.
+    result = evaluate("QSE-Haar-v0", "es", episodes=4, seed=2027, n_qubits=5, shots=10**6)
+    assert result.errors.mean() < 0.025
+
+
 def test_es_stops_averaging_when_the_state_drifts():
     # The state turns by 2 radians in all, and an average over 45% of the shots ends 0.3 behind.
     result = evaluate("QSE-GHZ-v0", "es", episodes=3, seed=2027, shots=2e5, noise={"drift": 1e-5})

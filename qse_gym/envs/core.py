@@ -154,7 +154,7 @@ class Episodes:
 
     def _measure(self, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
         if (shots := self.control.shots) is None:
-            return self.task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
+            return self.task.measure(rows, probes, self.control.runs, ENDLESS, meter)
         return self.task.sample(rows, probes, shots[rows, None], meter)
 
     def _without_lost(self, rows: np.ndarray, step: Transition) -> Transition:

@@ -26,6 +26,11 @@ def infidelity_limit(
 
 def local_parameters(state: np.ndarray) -> int:
     """How many directions rotations of single qubits move `state` in: 2n + 1 for GHZ, n ≥ 3."""
+    return int((np.linalg.eigvalsh(local_covariance(state)) > 1e-9).sum())
+
+
+def local_covariance(state: np.ndarray) -> np.ndarray:
+    """[3n, 3n] covariances of X, Y and Z on each qubit."""
     n = len(state).bit_length() - 1
     means = bloch_vectors(state).ravel()
     moments = np.eye(3 * n)  # Re<σσ'>, from pairs of qubits: 3n tangents would be 3n states.
@@ -34,7 +39,7 @@ def local_parameters(state: np.ndarray) -> int:
             pair = _pair_density(state, high, low).reshape(2, 2, 2, 2)
             block = np.einsum("ijkl,aki,blj->ab", pair, PAULIS, PAULIS).real
             moments[3 * high : 3 * high + 3, 3 * low : 3 * low + 3] = block
-    return int((np.linalg.eigvalsh(moments - np.outer(means, means), UPLO="L") > 1e-9).sum())
+    return moments + np.tril(moments, -1).T - np.outer(means, means)
 
 
 def _pair_density(state: np.ndarray, high: int, low: int) -> np.ndarray:

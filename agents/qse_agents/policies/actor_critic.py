@@ -116,4 +116,9 @@ def make_learner(recipe: Recipe, network: Network, envs: VecEnv) -> Any:
     if network.shape.history > 1:
         envs = VecFrameStack(envs, network.shape.history)
     method, policy = METHODS[recipe.options["method"]]
-    return method(policy, envs, policy_kwargs={"network": network}, **recipe.settings_of(method))
+    settings = recipe.settings_of(method)
+    if network.shape.memory == "lstm":
+        if method is A2C:  # SB3 has no recurrent A2C, but one step of PPO on a whole rollout is it.
+            settings |= {"n_epochs": 1, "batch_size": envs.num_envs * settings["n_steps"]}
+        method, policy = METHODS["RecurrentPPO"]
+    return method(policy, envs, policy_kwargs={"network": network}, **settings)

@@ -34,6 +34,7 @@ class Shape:
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    first_gain: float = 0.5  # Under "direct", unless dense: on the last slope, before training.
     log_std: float = -1.0  # Of the exploration noise, before training.
 
 
@@ -196,14 +197,15 @@ class ESHead(Head):
 class DirectHead(Head):
     """Moves along the last probe's direction, and mixes the next one from it and fresh signs.
 
-    Untrained, it probes at random. A dense one then never moves, and any other follows the slope.
+    Untrained, it probes at random, and follows the slope with the gain `first_gain`.
     """
 
     n_context = 9
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.n_global, self.first_gain = 2 + shape.brief.passes, 0.0 if shape.dense else 0.5
+        self.n_global = 2 + shape.brief.passes
+        self.first_gain = 0.0 if shape.dense else shape.first_gain
 
     @property
     def frame(self) -> int:

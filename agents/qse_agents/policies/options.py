@@ -31,6 +31,7 @@ class Options(Schema):
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    first_gain: Share = 0.5
     log_std: Annotated[float, real(-10, 2)] = -1.0
 
     # As in SB3.
@@ -47,6 +48,8 @@ class Options(Schema):
     # maskable-ppo
     warm_up: Share | None = None
     growth: Share | None = None  # Of amortised too.
+
+    shared: bool = False  # Of amortised.
 
     # es-policy
     popsize: Group | None = None

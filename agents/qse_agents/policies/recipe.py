@@ -27,6 +27,7 @@ OWN_KEYWORDS = (
     "absolute",
     "shots_per_step",
     "runs_per_step",
+    "runs_per_angle",
     "population",
     "averaging",
     "gate_set",

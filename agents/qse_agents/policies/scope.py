@@ -17,6 +17,7 @@ from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 _ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
+_FIXED = {"control": None, "absolute": False, "shots_per_step": None, "runs_per_angle": None}
 _GATE_SHOTS = 20_000  # Building a circuit from nothing takes about this many.
 
 
@@ -40,13 +41,15 @@ def misfit(
     if brief.kind != task["kind"]:
         return f"it was trained on a {task['kind']} task, and this is a {brief.kind} task"
     keywords, now = {**recipe.own_keywords, **keywords}, task_record(brief)
-    for key, usual in {"control": None, "absolute": False, "shots_per_step": None}.items():
+    for key, usual in _FIXED.items():
         if (wanted := keywords.get(key, usual)) != (own := recipe.keywords.get(key, usual)):
             return f"it was trained under {key}={own!r}, not {wanted!r}"
     if keywords["control"] == "gates" and (reason := gate_misfit(recipe, task, brief, keywords)):
         return reason
     dense, amortised = recipe.options.get("dense"), recipe.options["method"] == "backpropagation"
-    if (dense or amortised) and brief.n_angles != task["n_angles"]:
+    if (dense or (amortised and not recipe.options.get("shared"))) and brief.n_angles != task[
+        "n_angles"
+    ]:
         return f"it was trained on {task['n_angles']} angles, and this task has {brief.n_angles}"
     reads_all_counts = keywords["control"] == "direct" and (dense or brief.kind == "cloner")
     if reads_all_counts and any(now[key] != task[key] for key in ("n_counts", "measurement")):

@@ -39,7 +39,7 @@ class Control(ABC):
     def __init__(
         self, brief: Brief, size: int, streams: np.ndarray, n_actions: int, n_observed: int
     ) -> None:
-        self.brief, self.streams = brief, streams
+        self.brief, self.streams, self.runs = brief, streams, brief.runs  # At each probe.
         self.action_space: spaces.Space = spaces.Box(-1, 1, (n_actions,), np.float32)
         self.observation_space = spaces.Box(
             -OBSERVATION_BOUND, OBSERVATION_BOUND, (n_observed,), np.float32

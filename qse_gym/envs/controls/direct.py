@@ -21,6 +21,7 @@ MIDDLE_RADIUS, RADIUS_RANGE = 0.35, 1.2  # In widths: up to 133° on a state.
 PASS_SHARE, PASS_RANGE = 0.06, 3.0  # M, as a share of the passes so far. The best is near 0.16.
 FORGETTING = 0.15  # The weight of a step in the running mean and variance of the successes.
 _FIRST_MOMENTS = 0.5, 0.1
+_FIRST_LEVEL = 0.1, 0.01  # The same of log(1 + count) / 5, when a step takes runs.
 
 
 class DirectControl(Control):
@@ -38,14 +39,16 @@ class DirectControl(Control):
 
     With `absolute=True` the action is the estimate / π, then the probe / π, then where there are
     passes an entry a for M = budget^((a + 1)/2). With `shots_per_step="chosen"`, one last entry
-    sets the step's shots in the same way.
+    sets the step's shots in the same way. With `runs_per_angle`, a step takes that many runs for
+    each angle, under the task's count law, in place of a fixed number of shots.
 
     Observation: five blocks of d entries. They are the last probe's direction from the estimate ×
     the surprise; that direction, of length √d; the last probe / π; the estimate / π; and fresh
     random signs, from which a deterministic policy can vary its probes. Then the step's counts, as
     shares of its shots. Then the surprise (the share of successes less its running mean, in
     running standard deviations), that mean, the radius in widths, the share of the budget spent,
-    log(the step's cost) / log(budget), and 1 if the next action is the last.
+    log(the step's cost) / log(budget), and 1 if the next action is the last. With runs, the surprise
+    and its mean are of log(1 + mean count) / 5, and log(1 + steps / d) / 5 replaces the cost.
     """
 
     closing_step = True
@@ -59,13 +62,22 @@ class DirectControl(Control):
         *,
         shots_per_step: int | str | None = None,
         absolute: bool = False,
+        runs_per_angle: float | None = None,
     ) -> None:
         d, self.absolute, self.chosen = brief.n_angles, bool(absolute), shots_per_step == "chosen"
         if brief.steps is None and shots_per_step is not None:
             raise InputError(f"A {brief.kind} task takes whole evaluations: set runs_per_step.")
         n_actions = 2 * d + 2 * (not absolute) + brief.passes + self.chosen
         super().__init__(brief, size, streams, n_actions, COUNTS * d + brief.n_counts + SUMMARY)
-        if brief.steps is not None:
+        self.in_runs = runs_per_angle is not None
+        if runs_per_angle is not None:
+            if brief.steps is None or brief.passes or shots_per_step is not None:
+                raise InputError(
+                    "runs_per_angle needs a state or phase task, and no shots_per_step."
+                )
+            wanted = math.ceil(d * checks.real("runs_per_angle", runs_per_angle, 1e-6, 1000))
+            self.runs = checks.run_count(wanted)
+        elif brief.steps is not None:
             each = 1 if brief.passes else -(-brief.shots // brief.steps)
             each = each if shots_per_step is None or self.chosen else shots_per_step  # type: ignore[assignment]
             self.shots = np.full(size, checks.whole("shots_per_step", each, 1, checks.MAX_SHOTS))
@@ -79,7 +91,7 @@ class DirectControl(Control):
         super().reset(rows)
         d = self.brief.n_angles
         self.used[rows], self.age[rows], self.passes[rows] = 0, 0, 1
-        self.moments[rows] = _FIRST_MOMENTS
+        self.moments[rows] = _FIRST_LEVEL if self.in_runs else _FIRST_MOMENTS
         self.observation[rows, PROBE * d : SIGNS * d] = np.tile(self.brief.start / np.pi, 2)
 
     def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -100,7 +112,11 @@ class DirectControl(Control):
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
         brief = self.brief
         self.used[:] = used
-        seen = readings.counts, readings.score, readings.shots, self.shots is not None
+        counts, cost, score = readings.counts, readings.shots, readings.score
+        if self.in_runs:
+            successes = counts.sum(-1)
+            counts = np.stack([successes, cost - successes], -1)
+        seen = counts, score, cost, self.in_runs or self.shots is not None, self.in_runs
         state = self.used, self.age, self.moments, self.level, self.observation, self.streams
         return _observe(rows, *seen, *state, brief.n_angles, brief.shots)
 
@@ -169,6 +185,7 @@ def _observe(
     score: np.ndarray,
     cost: np.ndarray,
     tallied: bool,  # Whether the counts are of shots, the first of them successes.
+    in_runs: bool,
     used: np.ndarray,
     age: np.ndarray,
     moments: np.ndarray,
@@ -188,6 +205,7 @@ def _observe(
         for j in range(counts.shape[2]):
             observation[row, COUNTS * d + j] = counts[i, 0, j] / max(shots, 1)
         share = counts[i, 0, 0] / max(shots, 1) if tallied else score[i, 0] / (1 + score[i, 0])
+        share = math.log(1 + score[i, 0]) / 5 if in_runs else share
         age[row] += 1
         rate, miss = max(FORGETTING, 1 / (age[row] + 1)), share - moments[row, 0]
         moments[row, 0] += rate * miss
@@ -202,5 +220,6 @@ def _observe(
             observation[row, SLOPE * d + j] = surprise * observation[row, DIRECTION * d + j]
         observation[row, SURPRISE], observation[row, MEAN] = surprise, moments[row, 0]
         observation[row, USED], observation[row, LAST] = used[row] / budget, used[row] >= budget
-        observation[row, EFFORT] = math.log(cost[i, 0]) / math.log(max(budget, 2))
+        effort = math.log(cost[i, 0]) / math.log(max(budget, 2))
+        observation[row, EFFORT] = math.log(1 + age[row] / d) / 5 if in_runs else effort
     return changes

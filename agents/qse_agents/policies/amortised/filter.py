@@ -36,19 +36,28 @@ class Filter(nn.Module):
     """`horizon` is the budget that it is trained on. Past it, the learned terms fade to nothing.
 
     On a drifting task they stay, as there every late stage is like the last one of training.
+    A `shared` filter treats all directions alike, and counts its horizon in units of their number
+    squared, which is how the shots that a given error needs grow. So it serves any state.
     """
 
-    def __init__(self, directions: int, hidden: int, horizon: int, drifts: bool) -> None:
+    def __init__(
+        self, directions: int, hidden: int, horizon: int, drifts: bool, shared: bool = False
+    ) -> None:
         super().__init__()
-        self.directions, self.drifts = directions, drifts
+        self.directions, self.drifts, self.unit = directions, drifts, directions ** (2 * shared)
         self.horizon: Tensor
-        self.register_buffer("horizon", torch.tensor(horizon))
+        self.register_buffer("horizon", torch.tensor(0))
+        self.set_horizon(horizon)
         self.cell = nn.GRUCell(_FEATURES + _CLOCK, hidden)
         self.head = nn.Linear(hidden + _FEATURES + _CLOCK, 3, bias=False)
         nn.init.zeros_(self.head.weight)
-        self.by_direction = nn.Parameter(torch.zeros(directions, 3))
+        self.by_direction = nn.Parameter(torch.zeros(1 if shared else directions, 3))
         self.rates: Tensor
         self.register_buffer("rates", torch.tensor([_RATES, _SHARED_RATES]), persistent=False)
+
+    def set_horizon(self, shots: int) -> None:
+        """Take `shots` for the budget of training."""
+        self.horizon.fill_(max(shots // self.unit, 1))
 
     def begin(self, size: int) -> Memory:
         """The memory of `size` new episodes."""
@@ -64,10 +73,11 @@ class Filter(nn.Module):
         """
         if len(stage.sides) == 1:
             shares = torch.cat([shares, 1 - shares][:: stage.sides[0]], -1)
-        progress = stage.used / int(self.horizon)
+        progress = stage.used / (int(self.horizon) * self.unit)
         seen, memory = self._features(memory, stage, shares.detach(), min(progress, 1))
         hidden = self.cell(seen, memory.hidden)
-        out = self.head(torch.cat([hidden, seen], -1)) + self.by_direction[stage.direction]
+        own = self.by_direction[stage.direction % len(self.by_direction)]
+        out = self.head(torch.cat([hidden, seen], -1)) + own
         if progress > 1 and not self.drifts:
             out = out / progress
         plain = _PLAIN_GAIN * stage.share

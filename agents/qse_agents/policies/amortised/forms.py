@@ -23,6 +23,7 @@ from qse_gym.physics.noise import Noise, is_aer_model
 # An episode that lingers near a saddle point has a huge and meaningless gradient. So a move's
 # gradient is cut to this many times the batch's mean.
 _GRADIENT_CUT = 10
+MAX_QUBITS = 5  # A form holds the generators as dense matrices.
 
 
 class Trace(NamedTuple):
@@ -123,6 +124,11 @@ class StateForm(FilterForm):
         if is_aer_model(noise) or (own := Noise.of(noise)).drift or own.correlation:
             raise InputError("amortised trains under depolarising and readout noise only.")
         self.noise, self.model = own, core.brief.model
+        if self.model.n_qubits > MAX_QUBITS:
+            raise InputError(
+                f"amortised trains on up to {MAX_QUBITS} qubits. With the option shared=true, "
+                "such a policy then runs on any number."
+            )
         frame: Any = frame_of(core.brief)
         self._first = frame.first
         self.size, self.averaged = len(frame.first), bool(self.model.drift)

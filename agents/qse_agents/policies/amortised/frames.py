@@ -4,16 +4,19 @@ The estimate of a state is a circuit U, and a move by x along the generator G ma
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from qse_agents.policies.amortised.filter import RADIUS
 from qse_agents.policies.amortised.schedule import Stage
+from qse_gym.backends.local import LocalSimulator
 from qse_gym.errors import InputError
+from qse_gym.physics.bounds import local_covariance
 from qse_gym.tasks.base import Brief
 
-MAX_QUBITS = 5  # Training holds the generators as dense matrices.
+_NEW = 1e-9  # The least variance of a generator that the earlier ones do not explain.
 _PAULIS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 
@@ -60,13 +63,14 @@ class PhaseFrame(Frame):
 class StateFrame(Frame):
     """Its `generators[k, 2^n, 2^n]` act after the whole circuit, which begins as `first`."""
 
-    generators: np.ndarray
-
     def __init__(self, model: Any) -> None:
-        self.n_qubits, basis = model.n_qubits, np.eye(2**model.n_qubits, dtype=complex)
-        self.first = model.simulator.apply(
-            basis, np.zeros((len(basis), model.simulator.n_angles))
-        ).T
+        self.n_qubits, self.simulator = model.n_qubits, model.simulator
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """The circuit's matrix at θ = 0."""
+        basis = np.eye(2**self.n_qubits, dtype=complex)
+        return self.simulator.apply(basis, np.zeros((len(basis), self.simulator.n_angles))).T
 
 
 class LocalFrame(StateFrame):
@@ -77,17 +81,32 @@ class LocalFrame(StateFrame):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
+        if isinstance(simulator := self.simulator, LocalSimulator):
+            left = simulator.state.covariance
+        else:
+            left = local_covariance(simulator.probes(np.zeros(simulator.n_angles))[0])
+        self._kept = []
+        for turn in range(len(left)):
+            if left[turn, turn] > _NEW:
+                self._kept.append(turn)
+                left = left - np.outer(left[turn], left[turn] / left[turn, turn])
+        self.directions = len(self._kept)
+
+    @cached_property
+    def all_turns(self) -> np.ndarray:
+        """[3n, 2^n, 2^n] generators, kept or not."""
         n = self.n_qubits
         paulis = [
             np.kron(np.kron(np.eye(2 ** (n - 1 - qubit)), pauli), np.eye(2**qubit))
             for qubit in range(n)
             for pauli in _PAULIS
         ]
-        self.all_turns = turns = self.first @ np.array(paulis) @ self.first.conj().T
-        tangents = np.concatenate([turns[:, 1:, 0].real, turns[:, 1:, 0].imag], 1)
-        ranks = [np.linalg.matrix_rank(tangents[: i + 1], 1e-6) for i in range(len(turns))]
-        self._kept = np.flatnonzero(np.diff(ranks, prepend=0))
-        self.generators, self.directions = turns[self._kept], len(self._kept)
+        return self.first @ np.array(paulis) @ self.first.conj().T
+
+    @property
+    def generators(self) -> np.ndarray:
+        """The kept ones."""
+        return self.all_turns[self._kept]
 
     def begin(self, size: int) -> np.ndarray:
         return np.tile(np.eye(2, dtype=complex), (size, self.n_qubits, 1, 1))
@@ -135,13 +154,12 @@ def frame_of(brief: Brief) -> Frame:
         if model.dephasing > 0.5:
             raise InputError("amortised needs a dephasing of at most 0.5.")
         return PhaseFrame()
-    if model.ansatz == "local" and model.n_qubits <= MAX_QUBITS:
+    if model.ansatz == "local":
         return LocalFrame(model)
     if model.ansatz == "hea" and (model.n_qubits, brief.n_angles) in ((1, 3), (2, 12)):
         return FullFrame(model)
     raise InputError(
-        f"amortised needs ansatz='local' on up to {MAX_QUBITS} qubits, or ansatz='hea' at its "
-        "default depth on 1 or 2."
+        "amortised needs ansatz='local', or ansatz='hea' at its default depth on 1 or 2 qubits."
     )
 
 

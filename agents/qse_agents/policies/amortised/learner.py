@@ -35,7 +35,7 @@ class Backpropagation(Descent):
     def learn(self, steps: int, callbacks: list[Any], reset_num_timesteps: bool) -> None:
         self.env.reset()
         if isinstance(self.network, Filter):  # A warm start has brought its own.
-            self.network.horizon.fill_(self.env.cores[0].brief.shots)
+            self.network.set_horizon(self.env.cores[0].brief.shots)
         super().learn(steps, callbacks, reset_num_timesteps)
 
     def find_gradient(self, callback: BaseCallback) -> None:

@@ -100,7 +100,8 @@ def make_network(recipe: Recipe, brief: Brief) -> nn.Module:
     if brief.kind == "cloner":
         return PlateNetwork(brief, hidden, recipe.options["horizon"])
     drifts = bool(getattr(brief.model, "drift", None))
-    return Filter(frame_of(brief).directions, hidden, brief.shots, drifts)
+    shared = recipe.options.get("shared", False)
+    return Filter(frame_of(brief).directions, hidden, brief.shots, drifts, shared)
 
 
 def make_player(network: Any, recipe: Recipe, brief: Brief) -> Player:

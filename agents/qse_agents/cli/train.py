@@ -29,7 +29,9 @@ def command(
     tensorboard: Annotated[bool, typer.Option(help="Also write TensorBoard logs.")] = False,
     curriculum: Annotated[
         str | None,
-        typer.Option(help="adversarial or poet. Tune it with --option curriculum.NAME=VALUE."),
+        typer.Option(
+            help="widening, adversarial, poet or gan. Tune it with --option curriculum.NAME=VALUE."
+        ),
     ] = None,
 ) -> None:
     """Train a policy. After Ctrl-C, the same command resumes."""

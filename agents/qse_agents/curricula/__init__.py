@@ -10,7 +10,12 @@ from qse_gym.errors import InputError, InputTypeError
 if TYPE_CHECKING:
     from qse_agents.policies.stored import StoredPolicy
 
-CURRICULA = {"adversarial": "adversarial:Adversarial", "poet": "poet:Poet"}
+CURRICULA = {
+    "widening": "widening:Widening",
+    "adversarial": "adversarial:Adversarial",
+    "poet": "poet:Poet",
+    "gan": "gan:Gan",
+}
 
 
 def train(
@@ -21,7 +26,15 @@ def train(
     options: Mapping[str, Any] | None = None,
     **rest: Any,
 ) -> "StoredPolicy":
-    """`qse_agents.train` under a curriculum, whose own options are in `options["curriculum"]`."""
+    """`qse_agents.train` under a curriculum.
+
+    Args:
+        algorithm: A policy from `qse list`, other than "amortised".
+        env_id: A state-estimation task.
+        curriculum: "widening", "adversarial", "poet" or "gan".
+        options: The learner's hyperparameters, with the curriculum's own under "curriculum".
+        **rest: The other arguments of `qse_agents.train`, and the environment's keywords.
+    """
     from qse_gym.envs.experiment import task_kind
 
     path = checks.choose("curriculum", curriculum, CURRICULA)
@@ -35,9 +48,3 @@ def train(
     cls = resolve_name(f"{__name__}.{path}")
     checks.require_keywords(own, checks.keywords_of(cls), f"option of the {curriculum} curriculum")
     return cls(**own).train(algorithm, env_id, options=others, **rest)
-
-
-def flags(curriculum: str, settings: Mapping[str, Any]) -> tuple[str, ...]:
-    """The words of `qse train` that ask for this curriculum."""
-    pairs = (("--option", f"curriculum.{key}={value}") for key, value in settings.items())
-    return ("--curriculum", curriculum, *(word for pair in pairs for word in pair))

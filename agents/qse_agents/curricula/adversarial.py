@@ -1,6 +1,6 @@
 """Train on the states where the policy is furthest behind a reference agent."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,11 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
-from qse_agents.curricula import flags
 from qse_agents.curricula.generator import StateGenerator
+from qse_agents.curricula.plan import LOG, Plan
 from qse_agents.policies.checkpoint import read_tensors, write_tensors
 from qse_agents.policies.players import playing
 from qse_agents.policies.recipe import Recipe, task_keywords
-from qse_agents.policies.stored import StoredPolicy
-from qse_agents.policies.training import train
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import parse_record, stamped, write_record
 from qse_agents.trials import Evaluation, evaluate, prepare
@@ -24,16 +22,17 @@ from qse_gym.envs.core import Episodes
 from qse_gym.errors import InputError
 
 MAX_QUBITS = 10
-STATE, LOG = "adversary.safetensors", "curriculum.json"
+STATE = "adversary.safetensors"
 _FAMILY, _POOL = 2048, 512  # States that stand for the family, and for the generator.
 _MEMORY = 4  # Rounds whose regrets the critic learns from.
 _FLOOR = 1e-12
 
 
 @dataclass(frozen=True)
-class Adversarial:
+class Adversarial(Plan):
     """The family is that of the environment's keywords, a `target_sampler` included."""
 
+    name = "adversarial"
     reference: str = "spsa"  # Any agent of `qse run`.
     rounds: int = 8  # Stretches of training; the generator learns between them.
     probes: int = 64  # States a round on which both agents are scored.
@@ -44,15 +43,6 @@ class Adversarial:
         for name in ("rounds", "probes", "fit_steps"):
             object.__setattr__(self, name, checks.whole(name, getattr(self, name), 2, 10**4))
         checks.real("closeness", self.closeness, 0)
-
-    @property
-    def flags(self) -> tuple[str, ...]:
-        """The words of `qse train` that ask for it."""
-        return flags("adversarial", asdict(self))
-
-    def train(self, algorithm: str, env_id: str, **rest: Any) -> StoredPolicy:
-        """`qse_agents.train` under this curriculum."""
-        return train(algorithm, env_id, teacher=self, **rest)
 
     def attach(
         self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path
@@ -123,6 +113,7 @@ class _Adversary(BaseCallback):
                 "reference_median": theirs.median,
                 "discriminator_accuracy": accuracy,
                 "shots": sum(one.shots_used for one in ours.episodes + theirs.episodes),
+                "scoring_steps": sum(one.queries for one in ours.episodes),
             }
         )
         tensors = {"states": torch.view_as_real(self.states), "regrets": self.regrets}
@@ -135,7 +126,7 @@ class _Adversary(BaseCallback):
         return evaluate(self.recipe.env_id, agent, episodes=len(states), seed=seed, **keywords)
 
     def _record(self) -> dict[str, Any]:
-        return {"curriculum": "adversarial", "options": asdict(self.plan), "rounds": self.history}
+        return self.plan.record(rounds=self.history)
 
     def _restore(self) -> None:
         tensors, text = read_tensors(self.out / STATE)

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qse_agents.curricula import flags, niches
+from qse_agents.curricula import niches
 from qse_agents.curricula.niches import Niche
+from qse_agents.curricula.plan import LOG, flags
 from qse_agents.policies.folders import RECORD, WEIGHTS, claimed, resumed
 from qse_agents.policies.recipe import Recipe, task_keywords, training_command
 from qse_agents.policies.stored import FORMAT, StoredPolicy
@@ -26,7 +27,6 @@ from qse_agents.trials import evaluate
 from qse_gym import checks
 from qse_gym.errors import InputError, InputTypeError
 
-LOG = "curriculum.json"
 _SPENT = ("steps_done", "shots", "seconds", "env_seconds")
 
 
@@ -91,7 +91,8 @@ class Poet:
             recipe, store = Recipe(**log["recipe"]), Store(out)  # type: ignore[arg-type]
             search = _Search(self, recipe, first, store, tensorboard, progress or (lambda n: None))
             winner = search.run()
-            write_record(out / LOG, "curriculum", 1, log | {"generations": search.history})
+            found = {"generations": search.history, "scoring_steps": search.scoring_steps}
+            write_record(out / LOG, "curriculum", 1, log | found)
             best = StoredPolicy(store.folder(winner) / "policy")
             with atomic(out / WEIGHTS) as scratch:
                 shutil.copyfile(best.folder / WEIGHTS, scratch)
@@ -115,6 +116,7 @@ class _Search:
         self.rng = np.random.default_rng(np.random.SeedSequence(recipe.seed, spawn_key=(3,)))
         self.archive = [first]  # Every task that was ever admitted.
         self.spent = dict.fromkeys(_SPENT, 0)
+        self.scoring_steps = 0
         self.history: list[dict[str, Any]] = []
 
     def run(self) -> Job:
@@ -177,6 +179,7 @@ class _Search:
         seed, common = int(self.rng.integers(2**53)), {"episodes": self.plan.episodes}
         pairs = [Pair(niche, policy) for policy in policies for niche in tasks]
         results = self._results([self._job("score_pair", pair, seed, common) for pair in pairs])
+        self.scoring_steps += sum(result.get("scoring_steps", 0) for result in results)
         return np.reshape([result["median"] for result in results], (len(policies), -1))
 
     def _job(self, function: str, pair: Pair, seed: int, common: Mapping[str, Any]) -> Job:
@@ -226,4 +229,8 @@ def score_pair(
     """The job that scores the policy of the job `source` on `niche`."""
     env_id, keywords = niches.task_of(env_id, keywords, niche)
     result = evaluate(env_id, source / "policy", **how, **task_keywords(keywords))
-    return {"median": result.median, "shots": sum(one.shots_used for one in result.episodes)}
+    return {
+        "median": result.median,
+        "shots": sum(one.shots_used for one in result.episodes),
+        "scoring_steps": sum(one.queries for one in result.episodes),
+    }

@@ -53,6 +53,18 @@ class Teacher(Protocol):
         """The callback that does it."""
 
 
+class NextTask(Exception):
+    """A teacher's callback raises it at the start of a rollout, to go on training on `recipe`.
+
+    The weights, the optimiser and the count of steps carry over, and new episodes begin. The
+    learning curve and the stored policy stay those of the run's own task.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+
+
 @dataclass(frozen=True)
 class Extras:
     """The arguments of `train` that are no part of a recipe."""
@@ -155,22 +167,31 @@ def _isolated(seed: int, steps_done: int) -> Iterator[None]:
             np.random.mtrand.set_bit_generator(legacy)
 
 
+def _seeded_envs(recipe: Recipe) -> TrainingEnv:
+    envs = TrainingEnv(recipe)
+    envs.seed(episode_seeds(2**62 + int(torch.randint(2**62, ())), envs.num_envs))
+    return envs
+
+
+def _make_learner(recipe: Recipe, network: torch.nn.Module, envs: TrainingEnv) -> Any:
+    path = _LEARNERS.get(recipe.options["method"], "actor_critic:make_learner")
+    return resolve_name(f"{__package__}.{path}")(recipe, network, envs)
+
+
 class _Run(BaseCallback):
     """A learner with its bookkeeping: progress, the learning curve and checkpoints."""
 
     def __init__(self, recipe: Recipe, record: dict[str, Any], out: Path, extras: Extras) -> None:
         super().__init__()
         self.recipe, self.before, self.out, self.extras = recipe, record, out, extras
-        self.envs, options = TrainingEnv(recipe), recipe.options
-        self.envs.seed(episode_seeds(2**62 + int(torch.randint(2**62, ())), self.envs.num_envs))
+        self.envs, options = _seeded_envs(recipe), recipe.options
         core = self.envs.cores[0]
         frames = self.envs.num_envs * options.get("n_steps", 1) * options.get("history", 1)
         checks.require_memory(16 * frames * core.observation.shape[1], "The rollout")
         self.brief, self.network = core.brief, make_network(recipe, core.brief)
         if extras.start:
             StoredPolicy(extras.start).load_into(self.network)
-        path = _LEARNERS.get(options["method"], "actor_critic:make_learner")
-        self.learner = resolve_name(f"{__package__}.{path}")(recipe, self.network, self.envs)
+        self.learner = _make_learner(recipe, self.network, self.envs)
         lessons = extras.teacher and extras.teacher.attach(recipe, self.envs, self.network, out)
         self.callbacks = [self, *filter(None, [extras.callback, lessons])]
         self.curve, self._shown = list(record["curve"]), 0
@@ -180,13 +201,13 @@ class _Run(BaseCallback):
         learner, out = self.learner, self.out
         if unfinished:
             checkpoint.restore(out, self.network, learner.policy.optimizer)
-        learner.num_timesteps = done = self.before["steps_done"]
+        learner.num_timesteps = self.before["steps_done"]
         self._checkpoint()
         formats = ["tensorboard"] if self.extras.tensorboard else []
         learner.set_logger(Logger(None, [make_output_format(f, str(out / f)) for f in formats]))
         try:
             self._show_progress()
-            learner.learn(self.recipe.steps - done, self.callbacks, reset_num_timesteps=False)
+            self._learn_every_task()
             self._add_point()
         except KeyboardInterrupt:
             self._checkpoint()
@@ -198,6 +219,28 @@ class _Run(BaseCallback):
         save_curve(self.curve, self.envs.cores[0].task.metric, title, out)
         save_policy(out, self.network, self.brief, self._record())
         (out / CHECKPOINT).unlink()
+
+    def _learn_every_task(self) -> None:
+        while True:
+            left = self.recipe.steps - self.learner.num_timesteps
+            try:
+                self.learner.learn(left, self.callbacks, reset_num_timesteps=False)
+                return
+            except NextTask as request:
+                self._move_to(request.recipe)
+
+    def _move_to(self, recipe: Recipe) -> None:
+        envs = _seeded_envs(recipe)
+        envs.charge(self.envs.shots, self.envs.seconds)
+        # A network is built for one number of angles, so this one holds the very same weights.
+        network = make_network(recipe, envs.cores[0].brief)
+        network.load_state_dict(self.network.state_dict(keep_vars=True), assign=True)
+        learner = _make_learner(recipe, network, envs)
+        learner.policy.optimizer.load_state_dict(self.learner.policy.optimizer.state_dict())
+        learner.num_timesteps = self.learner.num_timesteps
+        learner.set_logger(self.learner.logger)
+        self.envs.close()
+        self.envs, self.learner = envs, learner
 
     def _record(self) -> dict[str, Any]:
         return self.before | {

@@ -4,6 +4,7 @@ The rewards are the environment's own.
 """
 
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,7 @@ class TrainingEnv(VecEnv):
             raise InputError("All conditions must have the same number of angles.")
         super().__init__(size, first.observation_space, first.action_space)
         self.seconds, self._shots = 0.0, 0
+        self.last_errors: deque[float] = deque(maxlen=size)  # Of the latest episodes to end.
 
     @property
     def cores(self) -> list[Episodes]:
@@ -76,7 +78,10 @@ class TrainingEnv(VecEnv):
         *arrays, lists = zip(*(part.step(self._actions[rows]) for part, rows in parts), strict=True)
         observations, rewards, done = map(np.concatenate, arrays)
         infos = [info for some in lists for info in some]
-        self._shots += sum(int(infos[row]["shots_used"]) for row in np.flatnonzero(done))
+        if ended := [infos[row] for row in np.flatnonzero(done)]:
+            self._shots += sum(int(info["shots_used"]) for info in ended)
+            metric = self.cores[0].task.metric
+            self.last_errors.extend(float(info[metric]) for info in ended)
         self.seconds += time.process_time() - start
         return observations, rewards, done, infos
 

@@ -17,6 +17,7 @@ from qse_agents.trials import MAX_EPISODES, optimise, prepare
 from qse_agents.zoo import make_agent
 from qse_gym import checks
 from qse_gym.envs.experiment import task_kind
+from qse_gym.errors import InputError
 from qse_gym.sampling.streams import episode_seeds
 from qse_gym.tasks.base import Task
 
@@ -41,6 +42,7 @@ class Tuning:
     episodes: int
     seed: int
     search: dict[str, Any]  # The ranges.
+    shots: int  # Of all trials and finals.
     instance_seeds: tuple[int, int] = (SEARCH_SEED, FINAL_SEED)
     optuna_version: str = optuna.__version__
 
@@ -56,6 +58,7 @@ def tune(
     trials: int = 60,
     episodes: int = 80,
     seed: int = 0,
+    search: Mapping[str, Any] | None = None,
     progress: Callable[[int], object] | None = None,
     **keywords: Any,
 ) -> Tuning:
@@ -70,20 +73,26 @@ def tune(
         trials: How many settings are tried.
         episodes: Instances for each. A poor setting is dropped after a quarter of them.
         seed: Of Optuna's sampler. The instances do not depend on it.
+        search: Ranges in place of ours. [low, high] is one, and a single value is held fixed. The
+            first trial is the preset, as far as it lies within them.
         progress: Is called with 1 after each trial.
         **keywords: Those of the environment.
     """
-    search, task = searched_task(agent, env_id, keywords)
+    spans, task = searched_task(agent, env_id, keywords, search)
     trials = checks.whole("trials", trials)
     episodes = checks.whole("episodes", episodes, 1, MAX_EPISODES // 2)
     kind, env_id = task_kind(env_id), env_id.removeprefix("qse_gym:")
+    seed, shots = checks.whole("seed", seed, 0, 2**32 - 1), 0
 
     def errors(options: Mapping[str, Any], instances: int, count: int) -> Iterator[float]:
+        nonlocal shots
         played = optimise(task, make_agent(agent, kind, **options), episode_seeds(instances, count))
-        return (episode.error for episode in played)
+        for episode in played:
+            shots += episode.shots_used
+            yield episode.error
 
     def objective(trial: optuna.Trial) -> float:
-        options = {name: _suggested(trial, name, span) for name, span in search.items()}
+        options = {name: _suggested(trial, name, span) for name, span in spans.items()}
         trial.set_user_attr("options", options)
         playing = errors(options, SEARCH_SEED, episodes)
         first = list(islice(playing, -(-episodes // _SCREENING)))
@@ -92,24 +101,45 @@ def tune(
             raise optuna.TrialPruned
         return fmean([*first, *playing])
 
-    ranked = _searched(objective, trials, checks.whole("seed", seed, 0, 2**32 - 1), progress)
+    first_trial = _within(preset(agent, kind), search or {})
+    ranked = _searched(objective, trials, seed, first_trial, progress)
     finalists: list[dict[str, Any]] = [{}, *ranked[:_FINALISTS]]
     means = [fmean(errors(options, FINAL_SEED, 2 * episodes)) for options in finalists]
     options = preset(agent, kind) | finalists[means.index(min(means))]
-    how = trials, episodes, seed, search
+    how = trials, episodes, seed, spans, shots
     return Tuning(agent, env_id, keywords, options, min(means), means[0], *how)
 
 
-def searched_task(agent: str, env_id: str, keywords: Mapping[str, Any]) -> tuple[dict, Task]:
-    """The ranges of `agent`'s options, and the task. Refuses an agent that does not fit it."""
-    search = checks.choose("agent to tune", agent, tables("search"))
-    return search, prepare(env_id, make_agent(agent, task_kind(env_id)), keywords)[0]
+def searched_task(
+    agent: str, env_id: str, keywords: Mapping[str, Any], search: Mapping[str, Any] | None = None
+) -> tuple[dict, Task]:
+    """The ranges of `agent`'s options, and the task. Refuses what does not fit."""
+    ours, kind = checks.choose("agent to tune", agent, tables("search")), task_kind(env_id)
+    spans = ours if search is None else dict(search)
+    ranges = {name: span for name, span in spans.items() if isinstance(span, list)}
+    for name, span in ranges.items():
+        if len(span) != 2 or checks.real(name, span[0], 0) >= checks.real(name, span[1]):
+            raise InputError(f"The range of {name} must be [low, high], got {span}.")
+    for end in (0, 1):
+        make_agent(agent, kind, **spans | {name: span[end] for name, span in ranges.items()})
+    return spans, prepare(env_id, make_agent(agent, kind), keywords)[0]
+
+
+def _within(options: Mapping[str, Any], search: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `options` that a trial could draw."""
+    spans = {name: search.get(name) for name in options.keys() - {"population"}}
+    return {
+        name: options[name]
+        for name, span in spans.items()
+        if isinstance(span, list) and span[0] <= options[name] <= span[1]
+    }
 
 
 def _searched(
     objective: Callable[[optuna.Trial], float],
     trials: int,
     seed: int,
+    first_trial: dict[str, Any],
     progress: Callable[[int], object] | None,
 ) -> list[dict[str, Any]]:
     """The options of the trials that played every episode, best first."""
@@ -118,6 +148,8 @@ def _searched(
             sampler=optuna.samplers.TPESampler(seed=seed, multivariate=True),
             pruner=optuna.pruners.PercentilePruner(_KEPT_PERCENT, n_startup_trials=3),
         )
+        if first_trial:
+            study.enqueue_trial(first_trial)
         for _ in range(trials):
             study.optimize(objective, 1)
             if progress:

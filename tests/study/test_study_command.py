@@ -13,7 +13,7 @@ from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
 from qse_agents.study.diagnostics import traces
 from qse_agents.study.plan import make_plan
-from qse_agents.study.report import summary
+from qse_agents.study.report import convergence
 from qse_agents.study.report.canvas import Canvas
 from qse_agents.study.report.figures import PLOTS
 from qse_agents.study.results import Results
@@ -37,7 +37,8 @@ BRANCHES = """
 budgets = [400]
 instances = 2
 environments = [
-    { id = "QSE-Haar-v0", n_qubits = [1, 2], diagnostics = 1 },
+    { id = "QSE-Haar-v0", n_qubits = 1, diagnostics = 1, landscape = true },
+    { id = "QSE-Haar-v0", n_qubits = 2, diagnostics = 1 },
     { id = "QSE-Haar-v0", n_qubits = 1, noise = { drift = 1e-3 }, agents = ["es"] },
 ]
 
@@ -46,7 +47,7 @@ name = "es"
 
 [[agents]]
 name = "recurrent-ppo"
-options = { n_envs = 4, n_steps = 8, batch_size = 32 }
+options = { n_envs = 4, n_steps = 8, batch_size = 32, curve_episodes = 2 }
 train = { steps = 64, max_steps = 5 }
 """
 
@@ -256,8 +257,8 @@ def test_the_shipped_studies_give_both_branches_the_same_tasks(name):
     plan = make_plan(tomllib.loads((STUDIES / f"{name}.toml").read_text("utf-8")))
     tasks = {"es": set(), "policy": set()}
     for job in plan.jobs:
-        arguments = dict(job.arguments) | ({"agent": "policy"} if job.needs else {})
-        if arguments.get("agent") in tasks:
+        arguments = dict(job.arguments) | ({"agent": "policy"} if "trained" in job.needs else {})
+        if job.function.endswith(":evaluate") and arguments["agent"] in tasks:
             del arguments["options"]
             tasks[arguments.pop("agent")].add(json.dumps(arguments))
     assert tasks["es"] == tasks["policy"] != set()
@@ -271,14 +272,17 @@ def test_both_branches_fill_all_four_panels(tmp_path):
     results = Results(out)
     assert (results.costs().training_shots > 0).tolist() == [False, True, False, True, False]
     for cell in results.cells[:4]:
-        assert summary.samples_generations(cell) == (cell.agent == "es")
+        assert convergence.samples_generations(cell) == (cell.agent == "es")
     (figure,) = Canvas([]).pages({"": [results.cells[0], results.cells[4]]}, PLOTS["conditions"])
     (limit,) = [line for line in figure.axes[0].lines if line.get_linestyle() == "--"]
     assert max(limit.get_xdata()) < 0.5  # It stops short of the drifting task, which has none.
     for cell in results.cells[1:4:2]:  # One point at each of rollouts 1 and 2, of 4 × 8 steps.
-        noise, (training,) = summary.gradient_noise(cell), cell.values("train")
+        noise, (training,) = convergence.gradient_noise(cell), cell.values("train")
         assert len(noise.shots) == 2 and noise.shots[-1] == training["shots"]
         assert noise.variance.min() > 0
+    (landscape,), (training,) = map(results.cells[1].values, ("landscape", "train"))
+    assert landscape["times"] == [0, 32, 64] and min(landscape["gaps"]) == 0
+    assert len(training["curve"]) == 3
 
 
 def test_the_rates_of_a_traced_run_are_those_worked_out_by_hand():

@@ -34,6 +34,7 @@ class Shape:
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    value_unit: float = 1.0  # Of the critic's output, whose noise must stay below a step's reward.
     first_gain: float = 0.5  # Under "direct", unless dense: on the last slope, before training.
     log_std: float = -1.0  # Of the exploration noise, before training.
 

@@ -99,7 +99,7 @@ class Network(nn.Module):
         inputs = latent.inputs.detach()
         if self.shape.annealed:  # Its context hides how much of the episode is left.
             inputs = torch.cat([inputs, latent.frames[:, -1, -SUMMARY:]], -1)
-        return self.value(inputs)
+        return self.shape.value_unit * self.value(inputs)
 
     def actor(self, latent: Latent) -> tuple[Tensor, Tensor]:
         """The action's mean [B, n_actions], and its log standard deviation."""

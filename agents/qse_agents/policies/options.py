@@ -31,6 +31,7 @@ class Options(Schema):
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    value_unit: Weight = 1.0
     first_gain: Share = 0.5
     log_std: Annotated[float, real(-10, 2)] = -1.0
 

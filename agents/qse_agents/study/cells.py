@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qse_agents.study.statistics import PointEstimate, stratified_estimate
+from qse_agents.study.statistics import STATISTICS, PointEstimate, Statistic, stratified_estimate
 
 CELL = ("setting", "condition", "n_qubits", "budget", "agent")  # The fields that identify one.
 DETAILS = ("sweep", "swept", "trained_on")  # A run of the manifest may lack these.
@@ -27,6 +27,7 @@ class Cell:
     sweep: str = ""  # The label of the agent's table, if that sweeps hyperparameters.
     swept: dict[str, Any] = field(default_factory=dict)  # Their values here, as "options.rate".
     trained_on: str = ""  # The task of its training, if the study trained it.
+    summarised_by: str = "iqm"  # The study's `statistic`.
     # The records of its jobs: by the function in `work`, then by seed.
     records: dict[str, dict[int, Any]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -70,18 +71,19 @@ class Cell:
         """The errors along the runs, as [checkpoints, seeds, instances]."""
         return np.array([score["curves"] for score in self.values("evaluate")]).transpose(2, 0, 1)
 
+    @property
+    def statistic(self) -> Statistic:
+        """What makes one number of its errors."""
+        return STATISTICS[self.summarised_by]
+
     @cached_property
     def estimate(self) -> PointEstimate:
-        """The interquartile mean of the errors."""
-        return stratified_estimate(self.errors)
+        """The statistic of the errors."""
+        return stratified_estimate(self.errors, self.statistic)
 
     def traced(self, key: str) -> np.ndarray:
         """[seeds, instances, ...] of a diagnostic, with NaN where it does not apply."""
         return np.array([[run[key] for run in runs] for runs in self.traces], float)
-
-    def traced_curves(self, key: str) -> np.ndarray:
-        """[seeds × instances, points] of a diagnostic that follows the run."""
-        return np.concatenate(self.traced(key))
 
 
 def describe(name: str, keywords: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
@@ -81,6 +81,15 @@ Instances = Annotated[int, whole(1, MAX_EPISODES)]
 Budgets = Annotated[list[Annotated[int, whole(1, checks.MAX_SHOTS)]], DISTINCT]
 
 
+class TuneTable(Schema):
+    """The arguments of `qse_agents.tune`. `id` tunes on another id, with the task's keywords."""
+
+    id: EnvId | None = None
+    trials: Annotated[int, whole(1, 10**6)] | None = None
+    episodes: Annotated[int, whole(1, MAX_EPISODES // 2)] | None = None
+    search: Keywords | None = None
+
+
 class AgentTable(Schema):
     """One of `[[agents]]`."""
 
@@ -88,6 +97,13 @@ class AgentTable(Schema):
     label: str | None = None
     options: Keywords = Field(default={})
     train: Keywords | None = None
+    tune: TuneTable | None = None
+
+    @model_validator(mode="after")
+    def _tuned_alone(self) -> Self:
+        if self.tune is not None and (self.train is not None or self.options):
+            raise InputError("tune takes neither train nor options. Fix a value in its search.")
+        return self
 
     @property
     def title(self) -> str:
@@ -107,6 +123,9 @@ class EnvironmentTable(Schema):
     budgets: Budgets | None = None
     instances: Instances | None = None
     diagnostics: Annotated[int, whole(0, 1000)] = 0  # How many instances of a seed are traced.
+    landscape: bool = False  # Whether a trained policy's loss is studied in its weights.
+    train: Keywords = Field(default={})  # These two add to the tables of the agents that have one.
+    tune: TuneTable = TuneTable()
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -124,6 +143,7 @@ class Design(Schema):
     description: str = ""
     seeds: Annotated[list[Seed], DISTINCT] = Field(default=[0])
     instances: Instances = 50  # For each seed.
+    statistic: Literal["iqm", "mean"] = "iqm"  # What the report makes of a cell's errors.
     budgets: Budgets | None = None  # None: each environment's own.
     agents: list[AgentTable]
     environments: list[EnvironmentTable]

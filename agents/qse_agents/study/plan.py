@@ -172,6 +172,8 @@ def _runs(
     keywords, files = _pinned(task.keywords)
     condition = describe("", _condition(keywords)).removeprefix("count_law=")
     agent, source = _source(spec, env_id)
+    if spec.train is not None:
+        spec = spec.model_copy(update={"train": spec.train | task.table.train})
     for budget in task.budgets:
         given = task_class(env_id).with_budget(budget, keywords) if budget else keywords
         trainings: dict[int, Job] = {}
@@ -181,8 +183,9 @@ def _runs(
             brief = prepare(env_id, solver, given)[0].brief
         else:
             brief, about["trained_on"], trainings = _trainings(env_id, given, spec, seeds)
-        if traced and brief.model.ansatz == "gates":
+        if (traced or task.table.landscape) and getattr(brief.model, "ansatz", "") == "gates":
             raise InputError("diagnostics follow angles, and this agent builds gates.")
+        tuning = _tuning(task.table, given, spec, agent=source, files=files)
         size = getattr(brief.model, "n_qubits", None)
         cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.title), strict=True))
         parts = (setting, condition, size and f"n={size}", f"{brief.shots:,} shots")
@@ -191,8 +194,7 @@ def _runs(
         for seed in seeds:
             place = f"on {', '.join(filter(None, parts))}, seed {seed}"
             where = {"env_id": env_id, "keywords": given, "seed": seed, "instances": task.instances}
-            jobs = {"train": trainings[seed]} if trainings else {}
-            needs = {"trained": trainings[seed]} if trainings else {}
+            jobs, needs = _preparations(trainings.get(seed), tuning, task.table.landscape)
             for work in filter(counts.get, counts):
                 arguments, label = (
                     player | where | {"instances": counts[work]},
@@ -202,6 +204,33 @@ def _runs(
             if brief.kind == "cloner":
                 jobs["floor"] = _job("floor", where, place)
             yield cell | about | {"seed": seed, "jobs": jobs}
+
+
+def _preparations(
+    training: Job | None, tuning: Job | None, landscape: bool
+) -> tuple[dict[str, Job], dict[str, Job]]:
+    """The jobs that make a run's agent or study it, and those that its evaluation needs."""
+    if training is None:
+        return ({"tune": tuning}, {"tuned": tuning}) if tuning else ({}, {})
+    jobs, needs = {"train": training}, {"trained": training}
+    if landscape:
+        jobs["landscape"] = _job("landscape", {}, training.label.removeprefix("train "), needs)
+    return jobs, needs
+
+
+def _tuning(
+    table: EnvironmentTable, given: dict[str, Any], spec: AgentTable, **sources: Any
+) -> Job | None:
+    if spec.tune is None:
+        return None
+    from qse_agents.tuning import searched_task
+
+    how = spec.tune.model_dump(exclude_none=True) | table.tune.model_dump(exclude_none=True)
+    env_id = how.pop("id", table.id)
+    with at("tune"):
+        searched_task(spec.name, env_id, given, how.get("search"))
+    arguments = how | {"agent": spec.name, "env_id": env_id, "keywords": given}
+    return _job("tune", arguments, f"{spec.title} on {describe(env_id, given)}", **sources)
 
 
 def _hash(path: Path) -> str:

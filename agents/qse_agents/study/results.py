@@ -37,6 +37,11 @@ class Results:
         else:
             self._read_jobs(read_manifest(folder))
 
+    @property
+    def statistic(self) -> str:
+        """The name of what the report makes of a cell's errors."""
+        return self.config.get("statistic", "iqm")
+
     def _read_jobs(self, record: dict[str, Any]) -> None:
         study, self.packages = record["study"], record["packages"]
         self.name, self.description, self.config = map(study.get, ("name", "description", "config"))
@@ -50,7 +55,7 @@ class Results:
             if "evaluate" in found:
                 names = tuple(run[name] for name in CELL)
                 details = {key: run[key] for key in ("env_id", *CELL, *DETAILS) if key in run}
-                cell = cells.setdefault(names, Cell(**details))
+                cell = cells.setdefault(names, Cell(**details, summarised_by=self.statistic))
                 for work in found:
                     cell.records[work][run["seed"]] = found[work]
         self.cells = list(cells.values())
@@ -90,12 +95,15 @@ class Results:
         return table if swept.empty else table.join(swept, on="agent")
 
     def costs(self) -> pd.DataFrame:
-        """One row for each cell: the mean cost of one training, and of one episode."""
+        """One row for each cell: the mean cost of one training or tuning, and of one episode."""
         rows = []
         for cell in self.cells:
             row = {name: getattr(cell, name) for name in CELL}
+            tunings = [r | r["value"] | {"steps": 0} for r in cell.records["tune"].values()]
             for key in ("steps", "shots", "seconds", "cpu_seconds"):
-                row[f"training_{key}"] = np.mean([t[key] for t in cell.values("train")] or [0])
+                row[f"training_{key}"] = np.mean(
+                    [one[key] for one in cell.values("train") or tunings] or [0]
+                )
             for key in ("seconds", "cpu_seconds"):
                 spent = sum(record[key] for record in cell.records["evaluate"].values())
                 row[f"episode_{key}"] = spent / cell.errors.size

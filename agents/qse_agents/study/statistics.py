@@ -59,6 +59,9 @@ def interquartile_mean(values: ArrayLike, axis: int = -1) -> np.ndarray:
     return stats.trim_mean(np.asarray(values, float), 0.25, axis=axis)
 
 
+STATISTICS: dict[str, Statistic] = {"iqm": interquartile_mean, "mean": np.mean}
+
+
 def stratified_draws(
     scores: np.ndarray, statistic: Statistic = interquartile_mean, resamples: int = 1000
 ) -> np.ndarray:
@@ -93,14 +96,25 @@ def probability_of_improvement(errors: np.ndarray, others: np.ndarray) -> PointE
     return stratified_estimate(wins.reshape(-1, *wins.shape[-2:]).mean(axis=0), np.mean)
 
 
-def log_slope(sizes: Sequence[float], cells: Sequence[np.ndarray]) -> PointEstimate:
-    """The slope of log interquartile mean on log size, from [seeds, instances] for each size."""
+def ratio(
+    errors: np.ndarray, others: np.ndarray, statistic: Statistic = interquartile_mean
+) -> PointEstimate:
+    """The statistic of `errors[seeds, instances]` over that of `others` on the same instances."""
+    above, below = (statistic(side.ravel(), axis=-1) for side in (errors, others))
+    draws = stratified_draws(errors, statistic) / stratified_draws(others, statistic).clip(1e-300)
+    return PointEstimate.of(above / max(below, 1e-300), draws)
+
+
+def log_slope(
+    sizes: Sequence[float], cells: Sequence[np.ndarray], statistic: Statistic = interquartile_mean
+) -> PointEstimate:
+    """The slope of the log statistic on log size, from [seeds, instances] for each size."""
 
     def slope(values: list[np.ndarray]) -> np.ndarray:
         return np.polyfit(np.log(sizes), np.log(np.maximum(values, 1e-300)), 1)[0]
 
-    value = slope([interquartile_mean(cell.ravel()) for cell in cells])
-    return PointEstimate.of(value, slope([stratified_draws(cell) for cell in cells]))
+    value = slope([statistic(cell.ravel(), axis=-1) for cell in cells])
+    return PointEstimate.of(value, slope([stratified_draws(cell, statistic) for cell in cells]))
 
 
 def cross_validated_mean(values: ArrayLike) -> PointEstimate:

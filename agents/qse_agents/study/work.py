@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from qse_agents import trials
 from qse_agents.agent import Agent
+from qse_agents.storage import read_record
 from qse_agents.zoo import make_agent
 from qse_gym.checks import options_among
 from qse_gym.envs.experiment import task_class
@@ -16,18 +18,24 @@ from qse_gym.envs.lab import Referee
 from qse_gym.physics.cloning import best_setting
 from qse_gym.sampling.streams import episode_seeds
 
-POLICY = "policy"
+POLICY, TUNING = "policy", "tuning.json"
 
 
 def train(folder: Path, keywords: dict[str, Any], **recipe: Any) -> dict[str, Any]:
     """Train a policy into `folder`/policy, and return its cost and its learning curve."""
+    from stable_baselines3.common.callbacks import CallbackList
+
     from qse_agents.policies import training
     from qse_agents.study.diagnostics.policy_gradient import GradientWatch
+    from qse_agents.study.diagnostics.training_path import PATH, PathWatch
 
     # A resumed training would end on other weights than an unbroken one, so it starts over.
     shutil.rmtree(out := folder / POLICY, ignore_errors=True)
     watch, start = GradientWatch(), time.perf_counter()
-    policy = training.train(out=out, callback=watch, **recipe, **keywords)
+    paths = [PathWatch()] * (keywords["control"] != "gates")
+    policy = training.train(out=out, callback=CallbackList([watch, *paths]), **recipe, **keywords)
+    for path in paths:
+        path.save(folder / PATH)
     return {
         "steps": policy.record["steps_done"],
         "shots": policy.record["shots"],
@@ -38,7 +46,31 @@ def train(folder: Path, keywords: dict[str, Any], **recipe: Any) -> dict[str, An
     }
 
 
-def _agent(env_id: str, agent: str, options: dict[str, Any], trained: Path | None = None) -> Agent:
+def landscape(folder: Path, trained: Path) -> dict[str, Any]:
+    """The Polyak-Łojasiewicz constant in a policy's weights, and the rates of its training."""
+    from qse_agents.policies.stored import StoredPolicy
+    from qse_agents.study.diagnostics.training_path import PATH, weight_constants
+
+    return weight_constants(StoredPolicy(trained / POLICY), trained / PATH)
+
+
+def tune(folder: Path, keywords: dict[str, Any], **how: Any) -> dict[str, Any]:
+    """Tune an optimiser into `folder`/tuning.json, and return what was found."""
+    from qse_agents import tuning
+
+    (found := tuning.tune(**how, **keywords)).save(folder / TUNING)
+    return asdict(found)
+
+
+def _agent(
+    env_id: str,
+    agent: str,
+    options: dict[str, Any],
+    trained: Path | None = None,
+    tuned: Path | None = None,
+) -> Agent:
+    if tuned:
+        options = read_record(tuned / TUNING, "tuning", 1)["options"]
     return make_agent(trained / POLICY if trained else agent, env_id, **options)
 
 

@@ -47,8 +47,8 @@ class DirectControl(Control):
     random signs, from which a deterministic policy can vary its probes. Then the step's counts, as
     shares of its shots. Then the surprise (the share of successes less its running mean, in
     running standard deviations), that mean, the radius in widths, the share of the budget spent,
-    log(the step's cost) / log(budget), and 1 if the next action is the last. With runs, the surprise
-    and its mean are of log(1 + mean count) / 5, and log(1 + steps / d) / 5 replaces the cost.
+    log(the step's cost) / log(budget), and 1 if the next action is the last. With runs, the
+    surprise and its mean are of log(1 + mean count) / 5, and log(1 + steps / d) / 5 is the cost.
     """
 
     closing_step = True

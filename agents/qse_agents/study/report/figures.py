@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.ticker import EngFormatter
 
 from qse_agents.study.cells import Cell, describe, grouped
-from qse_agents.study.report import summary
+from qse_agents.study.report import convergence, summary
 from qse_agents.study.report.canvas import Plot
-from qse_agents.study.statistics import interquartile_mean, stratified_estimate
+from qse_agents.study.statistics import stratified_estimate
 
 LIMIT = "limit on the mean"
 
@@ -33,7 +33,7 @@ def _qubit_axis(plot: Plot, cells: list[Cell], label: str) -> None:
 
 
 def qubits(plot: Plot, cells: list[Cell]) -> None:
-    """Error against the number of qubits, at the largest budget."""
+    """Error against the number of qubits."""
     for agent, own in _agents(cells):
         plot.points(agent, _sizes(own), [cell.estimate for cell in own])
     for cell in cells:  # The limit bounds these, and not the IQM.
@@ -53,7 +53,8 @@ def shots(plot: Plot, cells: list[Cell]) -> None:
     """Error along the runs with the largest budget. Markers: where each budget ends."""
     for agent, own in _agents(cells, "budget"):
         grid = own[-1].first["checkpoints"][::-4]
-        plot.band(agent, grid, [stratified_estimate(at) for at in own[-1].curves[::-4]], marker="")
+        along = [stratified_estimate(at, own[-1].statistic) for at in own[-1].curves[::-4]]
+        plot.band(agent, grid, along, marker="")
         plot.points(agent, [c.budget for c in own], [c.estimate for c in own], linestyle="")
     top = plot.axes.dataLim.ymax
     if known := [cell for cell in cells if cell.limit]:
@@ -62,6 +63,16 @@ def shots(plot: Plot, cells: list[Cell]) -> None:
         plot.guide(LIMIT, score["checkpoints"], np.where(limits < 2 * top, limits, np.nan))
     plot.logarithmic()
     plot.axes.set(xlabel="shots N", ylabel=cells[0].metric)
+
+
+def budgets(plot: Plot, cells: list[Cell]) -> None:
+    """Final error against the budget."""
+    for agent, own in _agents(cells, "budget"):
+        plot.points(agent, [cell.budget for cell in own], [cell.estimate for cell in own])
+    if limits := {cell.budget: cell.limit for cell in cells if cell.limit}:
+        plot.guide(LIMIT, *np.transpose(sorted(limits.items())))
+    plot.logarithmic()
+    plot.axes.set(xlabel="budget N", ylabel=cells[0].metric)
 
 
 def improvement(plot: Plot, cells: list[Cell]) -> None:
@@ -85,28 +96,48 @@ def rates(plot: Plot, cells: list[Cell]) -> None:
     runs that they take at a query, so compare each with its own prediction.
     """
     for agent, own in _agents(cells):
-        plot.points(agent, _sizes(own), [summary.rate(cell, "empirical") for cell in own])
+        plot.points(agent, _sizes(own), [convergence.rate(cell, "empirical") for cell in own])
         theory, note = (
-            ("hessian", "Hessian") if summary.samples_generations(own[0]) else ("pl", "PL")
+            ("hessian", "Hessian") if convergence.samples_generations(own[0]) else ("pl", "PL")
         )
-        predicted = [summary.rate(cell, theory).value for cell in own]
-        plot.line(agent, _sizes(own), predicted, f": {note} prediction", linestyle="--", mfc="w")
+        predicted = [convergence.rate(cell, theory) for cell in own]
+        plot.points(agent, _sizes(own), predicted, note=f": {note}", linestyle="--", mfc="w")
     _qubit_axis(plot, cells, "rate per query")
+
+
+def weights(plot: Plot, cells: list[Cell]) -> None:
+    """How far a policy's loss L, its mean log error, lies above the least of its training.
+
+    Each line is a seed. Dashed: the fall that the Polyak-Łojasiewicz constant in the policy's
+    weights predicts, over the steps in which the gap first falls tenfold.
+    """
+    for cell, found in convergence.landscapes(cells):
+        for one in found:
+            end = len(one["ratios"]) + 1
+            times, gaps = np.array(one["times"][:end]), one["gaps"][:end]
+            plot.line(cell.agent, times, gaps)
+            fall = gaps[0] * np.exp(-one["predicted"] * times)
+            plot.line(cell.agent, times, fall, ": PL", linestyle="--", marker="")
+    plot.logarithmic(x=False)
+    plot.axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    plot.axes.set(xlabel="training steps", ylabel="L − L*")
 
 
 def wasserstein(plot: Plot, cells: list[Cell]) -> None:
     """The distance from the search Gaussian to the optimum that the run ends nearest."""
     for cell in cells:
-        distances = interquartile_mean(cell.traced_curves("wasserstein"), axis=0)
-        plot.line(cell.agent, cell.traced("shots")[0, 0], distances)
+        distances = [
+            stratified_estimate(at) for at in cell.traced("wasserstein").transpose(2, 0, 1)
+        ]
+        plot.band(cell.agent, cell.traced("shots")[0, 0], distances)
     plot.logarithmic()
     plot.axes.set(xlabel="shots N", ylabel="W₂ to the optimum (radians)")
 
 
 def _noise(plot: Plot, cells: list[Cell], field: str, label: str) -> None:
     for cell in cells:
-        if noise := summary.gradient_noise(cell):
-            plot.line(cell.agent, noise.shots, getattr(noise, field))
+        if noise := convergence.gradient_noise(cell):
+            plot.band(cell.agent, noise.shots, getattr(noise, field))
     plot.logarithmic()
     plot.axes.set(xlabel="shots spent learning", ylabel=label)
 
@@ -116,15 +147,16 @@ def variance(plot: Plot, cells: list[Cell]) -> None:
 
     An ES estimates a gradient in the angles, within an episode: a sample is a probe or a mirrored
     pair. A policy estimates one in its weights, over training: a sample is one environment's
-    rollout.
+    rollout. A band spans the seeds.
     """
-    _noise(plot, cells, "variance", "variance of one sample")
+    _noise(plot, cells, "variances", "variance of one sample")
 
 
 def signal(plot: Plot, cells: list[Cell]) -> None:
     """The shots that an estimate needs before its variance falls to its squared mean.
 
-    This does not depend on the gradient's units. A gap marks a signal too weak to resolve.
+    This does not depend on the gradient's units. A band spans the seeds, and a gap marks a signal
+    too weak to resolve.
     """
     _noise(plot, cells, "needed", "shots for signal = noise")
 
@@ -182,5 +214,5 @@ def training(plot: Plot, cells: list[Cell]) -> None:
     plot.axes.set(xlabel="training steps", ylabel=f"mean {cells[0].metric}")
 
 
-_PANELS = (qubits, shots, rates, wasserstein, variance, signal, conditions)
+_PANELS = (qubits, shots, budgets, rates, weights, wasserstein, variance, signal, conditions)
 PLOTS = {draw.__name__: draw for draw in (improvement, sweep, training, *_PANELS)}

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from qse_agents.storage import PathLike, atomic, locked
 from qse_agents.study.cells import Cell, grouped
-from qse_agents.study.report import cloner_tables, summary
+from qse_agents.study.report import cloner_tables, convergence, summary
 from qse_agents.study.report.canvas import STYLE, Canvas
 from qse_agents.study.report.figures import PLOTS
 from qse_agents.study.results import Results, require_study, write_csv
@@ -21,8 +21,10 @@ from qse_agents.study.results import Results, require_study, write_csv
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__), autoescape=True, trim_blocks=True, undefined=StrictUndefined
 )
-_TEMPLATES.globals |= {"summary": summary, "cloner_tables": cloner_tables, "plots": PLOTS}
-_TEMPLATES.tests |= {"search": summary.samples_generations, "gradient": summary.gradient_noise}
+_TEMPLATES.globals |= {"summary": summary, "convergence": convergence, "plots": PLOTS}
+_TEMPLATES.globals["cloner_tables"] = cloner_tables
+_TEMPLATES.tests["search"] = convergence.samples_generations
+_TEMPLATES.tests["gradient"] = convergence.gradient_noise
 _TEMPLATES.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
 _TEMPLATES.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
 

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from qse_agents.study.cells import Cell, grouped
+from qse_agents.study.cells import Cell, describe, grouped
 from qse_agents.study.results import Results
 from qse_agents.study.statistics import (
     PointEstimate,
     log_slope,
     probability_of_improvement,
-    stratified_estimate,
+    ratio,
 )
 
 Rows = Iterator[dict[str, str]]  # Each by its columns' headings.
 FAMILY = ("setting", "condition")  # A task at any size.
 TASK = (*FAMILY, "n_qubits")
+_NAMES = {"iqm": "IQM", "mean": "mean"}
 
 
 def title(cell: Cell, names: Sequence[str] = TASK) -> str:
@@ -28,40 +30,26 @@ def title(cell: Cell, names: Sequence[str] = TASK) -> str:
 
 
 def panels(
-    cells: Sequence[Cell], names: Sequence[str] = TASK, differing: str = ""
+    cells: Sequence[Cell], names: Sequence[str] = TASK, differing: str = "", least: int = 2
 ) -> dict[str, list[Cell]]:
-    """The cells that agree in `names`, by title; with `differing`, only where that field varies."""
+    """The cells that agree in `names`, by title; only where `differing` has `least` values."""
     groups = grouped(cells, *names).values()
-    kept = (group for group in groups if not differing or len(grouped(group, differing)) > 1)
+    kept = (group for group in groups if not differing or len(grouped(group, differing)) >= least)
     return {title(group[0], names): group for group in kept}
 
 
-def largest(cells: Sequence[Cell]) -> list[Cell]:
-    """The cells at the largest budget of their setting and condition."""
-    tops = ((group, max(c.budget for c in group)) for group in grouped(cells, *FAMILY).values())
-    return [cell for group, top in tops for cell in group if cell.budget == top]
-
-
-def samples_generations(cell: Cell) -> bool:
-    """Whether the traced agent draws its probes from a search Gaussian, as an ES does."""
-    return not np.isnan(cell.traced("variance")).all()
-
-
-def rate(cell: Cell, name: str) -> PointEstimate:
-    """One of the traced rates, over seeds and instances."""
-    return stratified_estimate(cell.traced(name))
-
-
-def _number(value: float | None, form: str = ".2e") -> str:
+def number(value: float | None, form: str = ".2e") -> str:
+    """`value` in a table; nothing if it is unknown."""
     return "" if value is None or np.isnan(value) else f"{value:{form}}".replace("-", "−")
 
 
-def _interval(estimate: PointEstimate, form: str = ".2e") -> str:
-    value, low, high = (_number(number, form) for number in estimate)
+def interval(estimate: PointEstimate, form: str = ".2e") -> str:
+    """As "value [low, high]"."""
+    value, low, high = (number(each, form) for each in estimate)
     return value and f"{value} [{low}, {high}]"
 
 
-def _by_task(cells: Sequence[Cell]) -> Iterator[tuple[Cell, dict[str, str]]]:
+def by_task(cells: Sequence[Cell]) -> Iterator[tuple[Cell, dict[str, str]]]:
     """Each cell with the start of its row."""
     for group in grouped(cells, *TASK, "budget").values():
         yield from ((cell, {"Task": title(cell), "Agent": cell.agent}) for cell in group)
@@ -69,15 +57,31 @@ def _by_task(cells: Sequence[Cell]) -> Iterator[tuple[Cell, dict[str, str]]]:
 
 def scores(cells: Sequence[Cell]) -> Rows:
     """Every agent on every task."""
-    for cell, row in _by_task(cells):
+    for cell, row in by_task(cells):
         yield row | {
             "Shots": f"{cell.budget:,}",
             "Seeds × instances": "{} × {}".format(*cell.errors.shape),
-            "Error: IQM [95%]": _interval(cell.estimate),
-            "Mean": _number(cell.errors.mean()),
-            "Limit on mean": _number(cell.limit),
-            "Mean / limit": _number(cell.limit and cell.errors.mean() / cell.limit, ",.2f"),
+            f"Error: {_NAMES[cell.summarised_by]} [95%]": interval(cell.estimate),
+            "Mean": number(cell.errors.mean()),
+            "Limit on mean": number(cell.limit),
+            "Mean / limit": number(cell.limit and cell.errors.mean() / cell.limit, ",.2f"),
         }
+
+
+def ratios(cells: Sequence[Cell]) -> Rows:
+    """Each agent's error over that of the first, on the same instances."""
+    agents = [agent for (agent,) in grouped(cells, "agent")]
+    for first, *others in grouped(cells, *TASK, "budget").values():
+        if first.agent != agents[0] or not others:
+            continue
+        row = {"Task": title(first), "Shots": f"{first.budget:,}"} | dict.fromkeys(agents, "")
+        row[first.agent] = number(first.estimate.value)
+        for cell in others:
+            if list(cell.records["evaluate"]) == list(first.records["evaluate"]):
+                count = min(cell.errors.shape[1], first.errors.shape[1])
+                over = ratio(cell.errors[:, :count], first.errors[:, :count], cell.statistic)
+                row[cell.agent] = interval(over, ".3g")
+        yield row
 
 
 def pairs(cells: Sequence[Cell]) -> Iterator[tuple[str, str, PointEstimate]]:
@@ -101,21 +105,52 @@ def improvements(cells: Sequence[Cell]) -> Rows:
     for task, group in panels(cells, FAMILY).items():
         for first, second, chance in pairs(group):
             row = {"Task": task, "X": first, "Y": second}
-            yield row | {"P(X ends below Y) [95%]": _interval(chance, ".2f")}
+            yield row | {"P(X ends below Y) [95%]": interval(chance, ".2f")}
 
 
 def costs(results: Results) -> Rows:
-    """Mean costs. Training shots are no part of any budget."""
+    """Mean costs. The shots of a training or a tuning are no part of any budget."""
     means = results.costs().groupby("agent", sort=False).mean(numeric_only=True)
     for agent, mean in means.iterrows():
         yield {
             "Agent": agent,
-            "Shots a training": _number(mean.training_shots, ",.0f"),
-            "Wall seconds a training": _number(mean.training_seconds, ".1f"),
-            "CPU seconds a training": _number(mean.training_cpu_seconds, ".1f"),
-            "Wall ms an episode": _number(1e3 * mean.episode_seconds, ",.1f"),
-            "CPU ms an episode": _number(1e3 * mean.episode_cpu_seconds, ",.1f"),
+            "Shots a training": number(mean.training_shots, ",.0f"),
+            "Wall seconds a training": number(mean.training_seconds, ".1f"),
+            "CPU seconds a training": number(mean.training_cpu_seconds, ".1f"),
+            "Wall ms an episode": number(1e3 * mean.episode_seconds, ",.1f"),
+            "CPU ms an episode": number(1e3 * mean.episode_cpu_seconds, ",.1f"),
         }
+
+
+def tunings(cells: Sequence[Cell]) -> Rows:
+    """What tuning found, on instances apart from those above."""
+    for cell, row in by_task(cells):
+        for found in cell.values("tune")[:1]:
+            searched = (key for key, span in found["search"].items() if isinstance(span, list))
+            yield row | {
+                "Shots": f"{cell.budget:,}",
+                "Tuned on": found["env_id"],
+                "Mean error, untuned": number(found["untuned_error"]),
+                "Tuned": number(found["error"]),
+                "Options": describe("", {k: found["options"].get(k, "default") for k in searched}),
+            }
+
+
+def trainings(cells: Sequence[Cell]) -> Rows:
+    """Trainings: the mean error along each, as the median and the range over the seeds."""
+    for cell, *_ in grouped(cells, "trained_on", "agent").values():
+        curves = [pd.DataFrame(curve) for curve in cell.training_curves.values()]
+        steps = curves[0].steps.iloc[-1]
+        row = {"Trained on": cell.trained_on, "Agent": cell.agent, "Steps": f"{steps:,.0f}"}
+        for heading, share in {"At the start": 0, "Halfway": 0.5, "At the end": 1}.items():
+            errors = [np.interp(share * steps, curve.steps, curve.mean_error) for curve in curves]
+            row[heading] = interval(over_seeds(errors))
+        yield row
+
+
+def over_seeds(values: Any) -> PointEstimate:
+    """The median of one value for each seed, with their range for an interval."""
+    return PointEstimate(*np.quantile(values, [0.5, 0, 1]).tolist())
 
 
 def qubit_slopes(cells: Sequence[Cell]) -> Rows:
@@ -124,13 +159,14 @@ def qubit_slopes(cells: Sequence[Cell]) -> Rows:
         if len(group) > 1:
             sizes, limits = [c.n_qubits or 1 for c in group], [c.limit or 0 for c in group]
             bound = np.polyfit(np.log(sizes), np.log(limits), 1)[0] if all(limits) else None
+            slope = log_slope(sizes, [c.errors for c in group], group[0].statistic)
             yield {
                 "Task": title(group[0], FAMILY),
                 "Agent": group[0].agent,
                 "Qubits": f"{min(sizes)} to {max(sizes)}",
                 "Shots": f"{group[0].budget:,}",
-                "Slope [95%]": _interval(log_slope(sizes, [c.errors for c in group]), "+.2f"),
-                "The limit's slope": _number(bound, "+.2f"),
+                "Slope [95%]": interval(slope, "+.2f"),
+                "The limit's slope": number(bound, "+.2f"),
             }
 
 
@@ -147,48 +183,5 @@ def shot_slopes(cells: Sequence[Cell]) -> Rows:
                 "Agent": cell.agent,
                 "Shots": f"{min(shots):,} to {max(shots):,}",
                 "From": "budgets" if len(group) > 1 else "one curve",
-                "Slope [95%]": _interval(log_slope(shots, errors), "+.2f"),
+                "Slope [95%]": interval(log_slope(shots, errors, cell.statistic), "+.2f"),
             }
-
-
-def rates(cells: Sequence[Cell]) -> Rows:
-    """Rates per query."""
-    for cell, row in _by_task(cells):
-        fell = cell.traced("fell")
-        yield row | {
-            "Runs that fell 30-fold": f"{fell.sum():.0f} of {fell.size}",
-            "Measured λ [95%]": _interval(rate(cell, "empirical")),
-            "From the Hessian": _number(rate(cell, "hessian").value),
-            "From the PL constant": _number(rate(cell, "pl").value),
-        }
-
-
-class Noise(NamedTuple):
-    """A gradient estimator along its learning."""
-
-    shots: np.ndarray
-    variance: np.ndarray
-    needed: np.ndarray  # The shots at which noise equals signal; NaN if no signal was resolved.
-
-
-def gradient_noise(cell: Cell) -> Noise | None:
-    """Over a policy's training if the study trained it, else over the episodes of an ES."""
-    keys = ("shots", "variance", "snr")
-    if runs := [training["gradient"] for training in cell.values("train") if training["gradient"]]:
-        shots, variance, snr = (np.array([[p[key] for p in run] for run in runs]) for key in keys)
-    elif samples_generations(cell):
-        shots, variance, snr = map(cell.traced_curves, keys)
-    else:
-        return None
-    known = ~np.isnan(variance).all(axis=0)
-    mean = np.nanmean(snr[:, known], axis=0)
-    shots, variance = (np.nanmedian(values[:, known], axis=0) for values in (shots, variance))
-    return Noise(shots, variance, 1 / np.where(mean > 0, mean, np.nan))
-
-
-def gradients(cells: Sequence[Cell]) -> Rows:
-    """Gradient estimators, from the first point of their curves to the last."""
-    for cell, row in _by_task(cells):
-        if noise := gradient_noise(cell):
-            ends = [f"{_number(values[0])} → {_number(values[-1])}" for values in noise[1:]]
-            yield row | {"Variance": ends[0], "Shots for signal = noise": ends[1]}

@@ -60,6 +60,9 @@ ENVIRONMENTS = {
     "QSE-Interferometer-v0": Entry(
         "interferometer:InterferometerTask", "interferometer", "a mesh's phase errors"
     ),
+    "QSE-MeshCloner-v0": Entry(
+        "mesh_cloner:MeshClonerTask", "mesh-cloner", "the phase errors of a mesh that is to clone"
+    ),
     "QSE-Eavesdrop-v0": Entry(
         "eavesdrop:EavesdropTask", "eavesdrop", "the misalignments of a cloner on a BB84 line"
     ),

@@ -34,6 +34,8 @@ OPTIMISERS = {
             "state": "estimators.bayes.states:StateBayes",
             "heisenberg": "estimators.bayes.heisenberg:HeisenbergBayes",
             "cloner": "estimators.bayes.cloner:ClonerBayes",
+            "interferometer": "estimators.bayes.mesh:MeshBayes",
+            "mesh-cloner": "estimators.bayes.mesh:MeshBayes",
             "phase": "estimators.phase_mle:PhaseMLE",
         },
     ),

@@ -16,6 +16,11 @@ def mesh_cells(n_modes: int) -> list[int]:
     return [mode for layer in range(n_modes) for mode in range(layer % 2, n_modes - 1, 2)]
 
 
+def balanced(n_modes: int) -> NDArray[np.float64]:
+    """The phases at which every cell splits light evenly."""
+    return np.tile([np.pi / 2, 0], n_modes * (n_modes - 1) // 2)
+
+
 def mesh_unitary(phases: ArrayLike, n_modes: int) -> NDArray[np.complex128]:
     """The scattering matrices `[..., m, m]` for `phases[..., m(m−1)]` in radians.
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qse_gym import checks
 from qse_gym.compiled import compiled
+from qse_gym.devices.drifting_plates import DriftingPlates, PlateDrift
 from qse_gym.devices.outcomes import Detections
 from qse_gym.devices.photonic import (
     Faults,
@@ -54,6 +56,7 @@ class ClonerModel:
     asymmetry: float
     schedule: Schedule
     faults: Faults
+    drift: PlateDrift | None = None
 
 
 class PlateTask(Task):
@@ -93,6 +96,10 @@ class ClonerTask(PlateTask):
     efficiencies between `efficiency` and 1, and up to `dark_counts` false coincidences a pair.
     Error: how far the worse clone's true fidelity, averaged over η, lies below an ideal cloner's.
     A positive `asymmetry` favours clone 1.
+
+    With `drift_deg` or `jump_rate` the offsets go on moving: see `PlateDrift`, at
+    `brief.model.drift`. The error is then that of the estimate that stood while a pair was sent,
+    averaged over the budget. Pairs that are left unspent count with the last estimate.
     """
 
     metric = "fidelity_gap"
@@ -113,6 +120,10 @@ class ClonerTask(PlateTask):
         loss: float = 0.0,
         efficiency: float = 1.0,
         dark_counts: float = 0.0,
+        drift_deg: float = 0.0,
+        drift_memory: float = PlateDrift.memory,
+        jump_rate: float = PlateDrift.jump_rate,
+        jump_deg: float = PlateDrift.jump_deg,
     ) -> None:
         d = checks.whole("n_angles", n_angles, 2, 3)
         schedule = Schedule.checked(
@@ -121,10 +132,11 @@ class ClonerTask(PlateTask):
             pairs_per_evaluation,
             runs_per_step,
         )
-        self._shown = checks.choose("measurement", measurement, MEASUREMENTS)
+        checks.one_of("measurement", measurement, MEASUREMENTS)
         asymmetry = cloning.checked_asymmetry(asymmetry)
         faults = Faults(d, offset_deg, visibility, phase_deg, loss, efficiency, dark_counts)
-        self.model = ClonerModel(measurement, asymmetry, schedule, faults)
+        law = PlateDrift.checked(drift_deg, drift_memory, jump_rate, jump_deg)
+        self.model = ClonerModel(measurement, asymmetry, schedule, faults, law)
         start = np.radians(START_DEG[:d])
         self.brief = Brief(
             kind="cloner",
@@ -140,22 +152,37 @@ class ClonerTask(PlateTask):
         super().__init__(size, faults)
         self.goal = cloning.ideal_fidelities(asymmetry)
         self._optics = self.targets.copy()  # The devices, with perfect detectors.
+        self._drift = DriftingPlates(law, schedule, self.targets, self._optics, d) if law else None
+        self._readings = partial(coincidence_readings, measurement, asymmetry)
 
     def reset(self, rows: np.ndarray, streams: np.ndarray) -> None:
         super().reset(rows, streams)
         self._optics[rows] = self.targets[rows]
         self._optics[rows, cloner.EFFICIENCY], self._optics[rows, cloner.DARK] = 1, 0
+        if self._drift:
+            self._drift.reset(rows, streams, [(self.goal, self._best(row)) for row in rows])
+            self._drift.course.standing[rows] = self.brief.start
+
+    def stand(self, rows: np.ndarray, estimates: np.ndarray) -> None:
+        if self._drift:
+            self._drift.course.standing[rows] = estimates[rows]
+
+    def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        return self._present(rows, angles)[self.metric]
 
     def forecast(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
         waves = probe_harmonics(angles.reshape(len(rows), 1, -1), self._optics, rows).reshape(
             -1, 3, 4
         )
         first, second = (self.goal - cloner.averaged_fidelities(waves)).T
-        return np.maximum(first, second)  # The reward takes a negative gap for 0.
+        gaps = np.maximum(first, second)  # The reward takes a negative gap for 0.
+        return self._drift.forecast(rows, gaps) if self._drift else gaps
 
     def measure(
         self, rows: np.ndarray, probes: np.ndarray, runs: int, max_shots: int, meter: Meter
     ) -> Readings:
+        if self._drift:
+            return self._readings(*self._drift.tally(probes, rows, runs, max_shots, meter))
         waves = probe_harmonics(probes, self.targets, rows)
         return self._readings(*self.model.schedule.tally(waves, rows, runs, max_shots, meter))
 
@@ -166,15 +193,24 @@ class ClonerTask(PlateTask):
     def with_budget(cls, shots: int, keywords: dict[str, Any]) -> dict[str, Any]:
         return with_evaluations(shots, keywords.get("pairs_per_evaluation", PAIRS), keywords)
 
-    def _readings(self, counts: np.ndarray, shots: np.ndarray, complete: np.ndarray) -> Readings:
-        fidelities, cost, score = _scored(counts, self.model.asymmetry)
-        extra = {"measured_fidelities": fidelities, "measured_cost": cost}
-        return Readings(counts @ self._shown, shots, score, complete, extra)
-
     def report(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
+        scores = self._present(rows, angles)
+        if self._drift:
+            scores[self.metric], scores["time_near_best"] = self._drift.means(rows, angles).T
+        return scores
+
+    def _present(self, rows: np.ndarray, angles: np.ndarray) -> dict[str, np.ndarray]:
         fidelities = cloner.mean_fidelities(plate_angles(angles), self.targets[rows])
         gap = (self.goal - fidelities).max(axis=1, initial=0)
         return {self.metric: gap, "fidelities": fidelities}
+
+    def _best(self, row: int) -> np.ndarray:
+        """The fidelities at a device's best setting. No drift of the offsets changes them."""
+        optics = self._optics[row]
+        if (optics == cloner.IDEAL)[cloner.OFFSETS.stop :].all():
+            return self.goal
+        setting = cloning.best_setting(optics, self.model.asymmetry, self.brief.n_angles)
+        return cloner.mean_fidelities(setting, optics)
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         phi, theta, omega = plate_angles(angles)
@@ -191,6 +227,15 @@ class FaultyClonerTask(ClonerTask):
 
     def __init__(self, size: int, **keywords: Any) -> None:
         super().__init__(size, **_FAULTY | keywords)
+
+
+def coincidence_readings(
+    measurement: str, asymmetry: float, counts: np.ndarray, shots: np.ndarray, complete: np.ndarray
+) -> Readings:
+    """What an agent is shown of the coincidences `counts[R, K, 4]`."""
+    fidelities, cost, score = _scored(counts, asymmetry)
+    extra = {"measured_fidelities": fidelities, "measured_cost": cost}
+    return Readings(counts @ MEASUREMENTS[measurement], shots, score, complete, extra)
 
 
 @compiled(error_model="numpy")

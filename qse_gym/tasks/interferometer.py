@@ -17,7 +17,7 @@ from qse_gym.devices.readers import EvaluationReader
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
 from qse_gym.physics import optics
-from qse_gym.physics.mesh import compose, mesh_unitary
+from qse_gym.physics.mesh import balanced, compose, mesh_unitary
 from qse_gym.sampling.streams import normals
 from qse_gym.tasks.base import Brief, Task
 
@@ -37,6 +37,17 @@ class MeshModel:
     patterns: np.ndarray  # [P, modes]: what each entry of the counts stands for.
     target: np.ndarray  # [P] probabilities
     schedule: Schedule
+    spread: float
+    visibility: float
+
+    def chances(self, phases: np.ndarray) -> np.ndarray:
+        """[..., P] chances of the patterns behind a flawless mesh at `phases[..., d]`."""
+        unitaries = mesh_unitary(phases, len(self.inputs))
+        return optics.output_distribution(unitaries, self.inputs, self.visibility)
+
+    def loss(self, chances: np.ndarray) -> np.ndarray:
+        """The infidelity of these `chances` to the target."""
+        return np.maximum(1 - (np.sqrt(chances) * np.sqrt(self.target)).sum(axis=-1) ** 2, 0)
 
 
 class InterferometerTask(Task):
@@ -76,13 +87,13 @@ class InterferometerTask(Task):
         patterns = self._source.patterns
         self._bytes = 32 * (len(patterns) + m * m)  # For one probe.
         checks.require_memory(size * self._bytes, f"A batch of {size:,} meshes")
-        start = np.tile([np.pi / 2, 0], m * (m - 1) // 2)
+        start = balanced(m)
         if target is None:
             goal = optics.output_distribution(mesh_unitary(start, m), photons)
         else:
             goal = _distribution(target, patterns)
         goal.setflags(write=False)
-        self.model = MeshModel(photons, patterns, goal, schedule)
+        self.model = MeshModel(photons, patterns, goal, schedule, self.spread, float(visibility))
         self.brief = Brief(
             kind="interferometer",
             start=start,
@@ -118,8 +129,7 @@ class InterferometerTask(Task):
         return Readings(counts, shots, _scores(counts, shots, self._root), complete)
 
     def error(self, rows: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        outputs = self._outputs(rows, angles[:, None])[:, 0, 0]
-        return np.maximum(1 - (np.sqrt(outputs) * self._root).sum(axis=1) ** 2, 0)
+        return self.model.loss(self._outputs(rows, angles[:, None])[:, 0, 0])
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         output, goal = self._outputs(np.array([row]), angles[None, None]).ravel(), self.model.target

@@ -51,6 +51,7 @@ class NelderMead(Options):
     Without `restarts`, training ends when the simplex has shrunk to `tolerance_deg`, and the rest
     of the budget stays unspent. Noise shrinks a simplex too early, so with `restarts` a new one is
     built around the best vertex, sized by the loss there and measured with `growth` times the runs.
+    A task that drifts is never left alone: there it restarts in any case, with the same runs.
     """
 
     edge_deg: Annotated[tuple[float, ...], BeforeValidator(_edges)] = (30.0,)  # Signed, by angle.
@@ -65,7 +66,7 @@ class NelderMead(Options):
         brief = lab.brief
         edge = np.resize(np.radians(self.edge_deg), brief.n_angles)
         runs = float(self.runs * brief.runs)
-        if not self.restarts:
+        if not self.restarts and not getattr(brief.model, "drift", None):
             tolerance = math.radians(self.tolerance_deg)
             self._descend(lab, edge, tolerance, round(runs), self.max_queries)
             return
@@ -73,7 +74,7 @@ class NelderMead(Options):
         while lab.shots_left:
             loss = self._descend(lab, edge, np.abs(edge).min() / 4, round(runs), most)
             edge = rng.choice([-1, 1], len(edge)) * brief.width * math.sqrt(loss / 2)
-            runs = max(runs, min(runs * self.growth, _MOST_RUNS))
+            runs = max(runs, min(runs * self.growth, _MOST_RUNS)) if self.restarts else runs
 
     @staticmethod
     def _descend(lab: Lab, edge: np.ndarray, tolerance: float, runs: int, queries: int) -> float:

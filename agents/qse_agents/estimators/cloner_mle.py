@@ -18,7 +18,11 @@ class ClonerMLE(Options):
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         """Play one episode."""
         model = lab.brief.model
-        known = {"measurement": model.measurement, "asymmetry": model.asymmetry}
+        known = {
+            "measurement": model.measurement,
+            "asymmetry": model.asymmetry,
+            "drift": model.drift,
+        }
         train(lab, ClonerFit(lab.brief.n_angles, seed=rng, **known | self.model_dump()))
 
 

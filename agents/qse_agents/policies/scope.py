@@ -114,7 +114,7 @@ def _prior(brief: Brief) -> dict[str, Any]:
     model = brief.model
     if brief.kind == "cloner":
         offsets = model.faults.high[cloner.OFFSETS].tolist()
-        return {"asymmetry": model.asymmetry, "offset_deg": offsets}
+        return {"asymmetry": model.asymmetry, "offset_deg": offsets, "drift": model.drift}
     if brief.kind != "state":
         return {}
     prior = {"n_qubits": model.n_qubits, "ansatz": model.ansatz, "nominal state": model.gates}

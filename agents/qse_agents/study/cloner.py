@@ -14,6 +14,7 @@ from qse_gym import checks
 from qse_gym.envs.experiment import make_task
 from qse_gym.envs.lab import Lab
 from qse_gym.errors import InputError
+from qse_gym.physics.cloner import OPTIMUM_DEG
 
 CLONER = "QSE-Cloner-v0"
 _FAULTS = ("offset_deg", "visibility", "phase_deg", "loss", "efficiency", "dark_counts")
@@ -25,6 +26,14 @@ class Untrained:
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         """Measure nothing, and so be scored at the starting point."""
+
+
+class Untouched:
+    """A cloner that is set to the ideal angles once. With `offset_deg=0` it begins at its best."""
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Measure nothing."""
+        lab.submit(np.radians(OPTIMUM_DEG[: lab.brief.n_angles]))
 
 
 class Comparison(Schema):

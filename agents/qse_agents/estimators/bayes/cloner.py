@@ -38,10 +38,11 @@ class ClonerPosterior(ClonerFit):
             asymmetry=model.asymmetry,
             prior_deg=min(max(offset, _LEAST_OFFSET_DEG), 45),
             reach_deg=reach_deg,
+            drift=model.drift,
             seed=rng,
         )
 
-    def best(self) -> np.ndarray:
+    def _best_setting(self) -> np.ndarray:
         """The angles with the least expected gap."""
         device, doubt = self.device, self._imbalance()[1]
         angles = self._nominal - device[cloner.OFFSETS]

@@ -98,6 +98,8 @@ def make_network(recipe: Recipe, brief: Brief) -> nn.Module:
             raise InputError(f"amortised acts with {key}={value!r}.")
     hidden = recipe.options["hidden"]
     if brief.kind == "cloner":
+        if brief.model.drift:
+            raise InputError("amortised learns only a still cloner. Under drift, use bayes.")
         return PlateNetwork(brief, hidden, recipe.options["horizon"])
     drifts = bool(getattr(brief.model, "drift", None))
     shared = recipe.options.get("shared", False)

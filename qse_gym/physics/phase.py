@@ -17,20 +17,24 @@ from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.errors import InputError
 from qse_gym.physics.fisher import mixed_information
-from qse_gym.physics.states import best_twist, ghz_amplitudes, one_axis_amplitudes
+from qse_gym.physics.states import TWISTINGS, ghz_amplitudes, one_axis_amplitudes
 
 PROBES = ("ghz", "product", "dicke", "squeezed")
 
 
 def probe_amplitudes(
-    name: str, n: int, excitations: int | None = None, strength: float | None = None
+    name: str,
+    n: int,
+    excitations: int | None = None,
+    strength: float | None = None,
+    twisting: str | None = None,
 ) -> np.ndarray:
     """[n + 1] Dicke amplitudes of a probe, turned so that z is its most sensitive axis."""
     checks.one_of("probe", name, PROBES)
     if excitations is not None and name != "dicke":
         raise InputError("excitations applies only to probe='dicke'.")
-    if strength is not None and name != "squeezed":
-        raise InputError("strength applies only to probe='squeezed'.")
+    if (strength is not None or twisting is not None) and name != "squeezed":
+        raise InputError("strength and twisting apply only to probe='squeezed'.")
     if name == "product":
         return one_axis_amplitudes(n, 0).real
     if name == "ghz":
@@ -38,8 +42,9 @@ def probe_amplitudes(
     if name == "dicke":
         ones = n // 2 if excitations is None else checks.whole("excitations", excitations, 0, n)
         return _along_best_axis(np.eye(n + 1, dtype=complex)[ones])
-    twist = best_twist(n) if strength is None else checks.real("strength", strength)
-    return _along_best_axis(one_axis_amplitudes(n, twist))
+    way = checks.choose("twisting", "one-axis" if twisting is None else twisting, TWISTINGS)
+    twist = way.best(n) if strength is None else checks.real("strength", strength)
+    return _along_best_axis(way.amplitudes(n, twist))
 
 
 def _along_best_axis(state: np.ndarray) -> np.ndarray:

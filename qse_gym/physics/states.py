@@ -1,7 +1,9 @@
 """State families as the circuits that prepare them, in Qiskit's qubit order."""
 
 import math
+from collections.abc import Callable
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +27,6 @@ def dicke(n: int, excitations: int) -> Circuit:
     """The equal superposition of all bitstrings with `excitations` ones."""
     ones = [Gate("x", (n - 1 - q,)) for q in range(excitations)]
     return Circuit(n, (*ones, *_symmetrise(n, excitations)))
-
-
-def best_twist(n: int) -> float:
-    """The strength near which one-axis twisting squeezes most."""
-    return 3 ** (1 / 6) * n ** (-2 / 3)
 
 
 def one_axis_twisted(n: int, strength: float) -> Circuit:
@@ -60,6 +57,24 @@ def two_axis_amplitudes(n: int, strength: float) -> np.ndarray:
     raising = np.diag(np.sqrt(k * (n - k + 1.0)), 1)  # J+ on Dicke states: one excitation fewer.
     energies, vectors = np.linalg.eigh((raising @ raising - raising.T @ raising.T) / 2j)
     return vectors @ (np.exp(-1j * strength * energies) * vectors[0].conj())
+
+
+class Twisting(NamedTuple):
+    """A way to squeeze n qubits with a strength χt."""
+
+    circuit: Callable[[int, float], Circuit]
+    amplitudes: Callable[[int, float], np.ndarray]
+    best: Callable[[int], float]  # The strength near which it squeezes most.
+
+
+TWISTINGS = {
+    "one-axis": Twisting(
+        one_axis_twisted, one_axis_amplitudes, lambda n: 3 ** (1 / 6) * n ** (-2 / 3)
+    ),
+    "two-axis": Twisting(
+        two_axis_twisted, two_axis_amplitudes, lambda n: math.log(2 * n) / (2 * n)
+    ),
+}
 
 
 def symmetric(amplitudes: np.ndarray) -> Circuit:

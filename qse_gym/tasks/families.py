@@ -61,16 +61,8 @@ class SqueezedTask(StateTask):
         **common: Any,
     ) -> None:
         n = mps.qubit_count(n_qubits)
-        twists = {  # With the strength χt near which each squeezes most.
-            "one-axis": (states.one_axis_twisted, states.one_axis_amplitudes, states.best_twist(n)),
-            "two-axis": (
-                states.two_axis_twisted,
-                states.two_axis_amplitudes,
-                math.log(2 * n) / (2 * n),
-            ),
-        }
-        twist, amplitudes, best = checks.choose("twisting", twisting, twists)
-        strength = best if strength is None else checks.real("strength", strength)
+        twist, amplitudes, best = checks.choose("twisting", twisting, states.TWISTINGS)
+        strength = best(n) if strength is None else checks.real("strength", strength)
         nominal = mps.symmetric_state(amplitudes(n, strength))
         super().__init__(size, n, twist(n, strength), nominal, **_rotated(n) | common)
 

@@ -60,6 +60,7 @@ class PhaseTask(Task):
         n_qubits: int = 3,
         probe: str = "ghz",
         excitations: int | None = None,
+        twisting: str | None = None,
         strength: float | None = None,
         dephasing: float = 0.0,
         window: float | None = None,
@@ -71,7 +72,7 @@ class PhaseTask(Task):
     ) -> None:
         n = mps.qubit_count(n_qubits)
         shots, runs = checks.shot_count(shots), checks.run_count(runs_per_step)
-        amplitudes = probe_amplitudes(probe, n, excitations, strength)
+        amplitudes = probe_amplitudes(probe, n, excitations, strength, twisting)
         self.probe = Probe(amplitudes, checks.real("dephasing", dephasing, 0, 1))
         if window is None:
             window = math.pi / (2 * n)

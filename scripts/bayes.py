@@ -10,7 +10,6 @@ import numpy as np
 from scipy.stats import binomtest
 
 from qse_agents import evaluate
-from qse_agents.study.statistics import bootstrap_interval
 from qse_gym.envs.lab import Referee
 from qse_gym.physics import cloner, cloning
 from qse_gym.sampling.streams import episode_seeds
@@ -41,19 +40,8 @@ def cloner_line(agent: str, errors: np.ndarray, least: np.ndarray) -> str:
     return f"{agent}: within {NEAR} on {share.statistic:.1%} ({low:.1%} to {high:.1%})"
 
 
-def heisenberg_line(agent: str, passes: int, episodes: int) -> str:
-    """The root mean square error in units of π/N."""
-    result = evaluate("QSE-Heisenberg-v0", agent, episodes=episodes, seed=SEED, shots=passes)
-    means = result.errors.mean(), *bootstrap_interval(result.errors, np.mean)
-    return "{}, N = {:,}: {:.2f} ({:.2f} to {:.2f})".format(
-        agent, passes, *np.sqrt(means) * passes / np.pi
-    )
-
-
 if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    for passes in (100, 400, 1000, 10_000):
-        print(heisenberg_line("bayes", passes, count), flush=True)
     least = least_gaps(count)
     for name in ("bayes", "mle"):
         print(cloner_line(name, evaluate(CLONER, name, episodes=count, seed=SEED).errors, least))

@@ -13,7 +13,7 @@ import numpy as np
 
 from qse_agents import PolicyAgent, benchmark, evaluate
 from qse_agents.benchmark import REFERENCE, UNMEASURED, Benchmark
-from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.catalog import POLICIES, optimisers_for
 from qse_agents.progress import progress_bar
 from qse_agents.study.jobs import Job, Store
 from qse_agents.study.runner import run_jobs
@@ -38,7 +38,9 @@ TASKS = {
     "Custom": ("QSE-Custom-v0", {"target": W_STATE, "spread": 0.4}),
 }
 ENTRANTS = {
-    **{name: (name, {}) for name in (*OPTIMISERS, *POLICIES) if name != "maskable-ppo"},
+    **{
+        name: (name, {}) for name in (*optimisers_for("state"), *POLICIES) if name != "maskable-ppo"
+    },
     **{
         f"{name}, angles": (name, {"control": "angles"})
         for name in ("ppo", "a2c", "recurrent-ppo", "transformer")

@@ -3,12 +3,13 @@ import numpy as np
 import pytest
 
 from qse_agents import evaluate, make_agent
-from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.catalog import POLICIES, optimisers_for
 from qse_gym.catalog import ENVIRONMENTS, SUITE
 
 STATE_IDS = [i for i, entry in ENVIRONMENTS.items() if entry.kind == "state" and i not in SUITE]
 # The two that are left out refuse a family that they do not know.
-AGENTS = [*OPTIMISERS, *(name for name in POLICIES if name not in ("maskable-ppo", "amortised"))]
+GENERAL = [name for name in POLICIES if name not in ("maskable-ppo", "amortised")]
+AGENTS = [*optimisers_for("state"), *GENERAL]
 
 
 class Follower:

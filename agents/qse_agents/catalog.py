@@ -24,7 +24,7 @@ OPTIMISERS = {
         {
             "state": "estimators.mle:MLE",
             "phase": "estimators.phase_mle:PhaseMLE",
-            "heisenberg": "estimators.bayes.heisenberg:HeisenbergMLE",
+            "heisenberg": "baselines.fixed_schedule:HeisenbergMLE",
             "cloner": "estimators.cloner_mle:ClonerMLE",
         },
     ),
@@ -47,6 +47,10 @@ OPTIMISERS = {
     "gp": Entry(
         "Gaussian-process optimisation", {"any": "baselines.gaussian_process:GaussianProcess"}
     ),
+    "fixed-schedule": Entry(
+        "doubling passes, with no feedback",
+        {"heisenberg": "baselines.fixed_schedule:FixedSchedule"},
+    ),
     "scripted": Entry("a hand-written policy", {"any": "baselines.scripted:Scripted"}),
     "random": Entry("the best of random probes", {"any": "baselines.random_search:RandomSearch"}),
 }
@@ -62,3 +66,8 @@ POLICIES = {  # Trained by `qse train`; see presets/train.
     "maskable-ppo": "PPO that builds a circuit gate by gate",
     "amortised": "a recurrent filter, trained through a differentiable form of the task",
 }
+
+
+def optimisers_for(kind: str) -> list[str]:
+    """The names of the optimisers that take a task of `kind`."""
+    return [name for name, entry in OPTIMISERS.items() if {kind, "any"} & set(entry.classes)]

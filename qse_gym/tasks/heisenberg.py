@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qse_gym import checks
+from qse_gym.compiled import compiled
 from qse_gym.devices.outcomes import Bitstrings
 from qse_gym.devices.readers import RunReader, Source
 from qse_gym.devices.readings import Meter, Readings
@@ -34,6 +35,16 @@ class HeisenbergModel:
     def success(self, phase: np.ndarray, control: np.ndarray, passes: np.ndarray) -> np.ndarray:
         """The chance of a success: (1 + (1 - dephasing)^M · cos(M·φ - θ)) / 2."""
         return (1 + (1 - self.dephasing) ** passes * np.cos(passes * phase - control)) / 2
+
+    def information(self, passes: int) -> float:
+        """The most Fisher information for each pass of a shot of M passes: M·v^(2M)."""
+        return passes * (1 - self.dephasing) ** (2 * passes)
+
+    @property
+    def best_passes(self) -> int:
+        """The M with the most `information`. A larger one tells less, and is more ambiguous."""
+        lost = self.dephasing * (2 - self.dephasing)  # 1 - v². M + 1 beats M while M < v²/lost.
+        return int(1 / max(lost, 1 / checks.MAX_SHOTS))
 
 
 class HeisenbergTask(Task):
@@ -91,7 +102,10 @@ class HeisenbergTask(Task):
         def take(which: slice, own: Meter) -> Readings:
             return drawn_tallies(self._success(rows, probes[:, which]), rows, shots[:, which], own)
 
-        return _charged(take, rows, probes, meter)
+        if probes.shape[2] == 1 or not _charge_whole(probes, shots, rows, meter.used, meter.budget):
+            return _charged(take, rows, probes, meter)
+        readings = take(slice(None), _shot_meter(meter))
+        return readings._replace(shots=shots * probes[..., 1].astype(np.int64))
 
     def reader(self, rng: np.random.Generator) -> _PassReader:
         return _PassReader(self.brief.shots, rng)
@@ -100,8 +114,16 @@ class HeisenbergTask(Task):
         return 4 * np.sin((angles[:, 0] - self.targets[rows, 0]) / 2) ** 2
 
     def limit(self, shots: float) -> float | None:
-        """What the best state of `shots` passes gives (Berry and Wiseman): about (π/N)²."""
-        return None if self.model.dephasing else 4 * math.sin(math.pi / (2 * shots + 4)) ** 2
+        """The larger of two bounds, which hold at every N and for adaptive agents too.
+
+        One is what the best state of N passes gives (Berry and Wiseman): about (π/N)². The other
+        is about 1/F, for the most Fisher information F that N passes can gather. It follows from
+        E[cos δ] = E[sin δ · score] ≤ √(F·E[sin² δ]), and nears 2e·dephasing/N.
+        """
+        best = max(min(self.model.best_passes, int(shots)), 1)
+        information = max(shots * self.model.information(best), 1e-300)
+        dephased = -2 * math.expm1(-math.log1p(1 / information) / 2)
+        return max(4 * math.sin(math.pi / (2 * shots + 4)) ** 2, dephased)
 
     def draw(self, axes: Axes, row: int, angles: np.ndarray) -> None:
         circle = np.linspace(0, 2 * math.pi, 200)
@@ -122,6 +144,29 @@ def _with_passes(probes: np.ndarray) -> np.ndarray:
     return probes if probes.shape[-1] == 2 else np.concatenate([probes, np.ones_like(probes)], -1)
 
 
+def _shot_meter(meter: Meter) -> Meter:
+    """One that counts shots from 0, and draws from the streams of `meter`."""
+    own = Meter(len(meter.used), meter.budget)
+    own.streams = meter.streams
+    return own
+
+
+@compiled()
+def _charge_whole(
+    probes: np.ndarray, shots: np.ndarray, rows: np.ndarray, used: np.ndarray, budget: int
+) -> bool:
+    """Charge for all `shots` if every M is valid and every row can pay. Else do nothing."""
+    costs = np.zeros(len(rows))
+    for i, row in enumerate(rows):
+        for k, passes in enumerate(probes[i, :, 1]):
+            costs[i] += passes * shots[i, k]
+            if passes < 1 or passes % 1 or costs[i] > budget - used[row]:
+                return False
+    for i, row in enumerate(rows):
+        used[row] += int(costs[i])
+    return True
+
+
 def _charged(
     take: Callable[[slice, Meter], Readings], rows: np.ndarray, probes: np.ndarray, meter: Meter
 ) -> Readings:
@@ -130,8 +175,7 @@ def _charged(
         return take(slice(None), meter)
     if ((asked := probes[..., 1]) < 1).any() or (asked % 1).any():
         raise InputError("A probe is (θ, M), where M is a whole number of at least 1.")
-    own, parts = Meter(len(meter.used), meter.budget), []
-    own.streams = meter.streams
+    own, parts = _shot_meter(meter), []
     for k, passes in enumerate(np.minimum(asked, meter.budget + 1).astype(np.int64).T):
         left = meter.budget - meter.used[rows]
         own.used[rows] = meter.budget - left // passes

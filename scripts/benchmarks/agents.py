@@ -20,7 +20,7 @@ from evotorch.algorithms import SNES
 
 from benchmarks.timing import Row
 from qse_agents import evaluate
-from qse_agents.catalog import OPTIMISERS, POLICIES
+from qse_agents.catalog import POLICIES, optimisers_for
 from qse_gym.envs.lab import BudgetSpent, Referee
 from qse_gym.sampling.streams import episode_seeds
 
@@ -145,7 +145,7 @@ def run(quick: bool) -> Iterator[Row]:
                 cost, _ = timed(partial(ours, agent, env_id, keywords | {"shots": shots}), episodes)
                 case = f"`{agent}`, to the peer's infidelity, which takes it {shots:,} shots"
                 yield Row(case, cost, {peer: peer_cost}, target=2)
-    for agent in ("es", "cmaes", "spsa") if quick else (*OPTIMISERS, *POLICIES):
+    for agent in ("es", "cmaes", "spsa") if quick else (*optimisers_for("state"), *POLICIES):
         count = 100 if agent in POLICIES else episodes  # Policies play in batches.
         cost, _ = timed(partial(ours, agent, "QSE-GHZ-v0", {}), count)
         yield Row(f"`{agent}`, an episode of the default QSE-GHZ-v0, over {count}", cost)

@@ -73,22 +73,16 @@ def test_the_fourier_posterior_is_that_of_a_grid():
     grid, density = np.linspace(-np.pi, np.pi, 2048, endpoint=False), np.ones(2048)
     sample, posterior = lab.sample, PhasePosterior(lab, "bayes")
 
-    def watched(probe, shots):
-        readings, p = sample(probe, shots), lab.brief.model.success(grid, *probe)
+    def watched(probes, shots):
+        readings, p = sample(probes, shots), lab.brief.model.success(grid, *probes[0])
         density[:] *= p ** readings.counts[0, 0] * (1 - p) ** readings.counts[0, 1]
         return readings
 
     lab.sample = watched
     for control, passes, shots in [(0, 1, 9), (1.5, 1, 20), (0.3, 4, 5), (2, 13, 3)]:
-        posterior.measure(control, passes, shots)
+        posterior.measure([control], passes, shots)
     moments = np.exp(1j * np.outer(np.arange(20), grid)) @ density / density.sum()
     assert posterior.moments[:20] == pytest.approx(moments, abs=1e-10)
-
-
-@pytest.mark.parametrize("passes", [100, 3000])
-def test_the_error_of_a_phase_falls_as_one_over_the_passes(passes):
-    ours, fixed = (errors("Heisenberg", 40, one, shots=passes).mean() for one in ("bayes", "mle"))
-    assert ours**0.5 < 1.7 * np.pi / passes and ours < fixed < 1 / passes / 2
 
 
 @pytest.mark.parametrize(

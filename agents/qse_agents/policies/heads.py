@@ -36,6 +36,7 @@ class Shape:
     critic: bool = True
     value_unit: float = 1.0  # Of the critic's output, whose noise must stay below a step's reward.
     first_gain: float = 0.5  # Under "direct", unless dense: on the last slope, before training.
+    ladder: float = 0.0  # Where a probe has passes: see `LadderHead`. 0 leaves M free.
     log_std: float = -1.0  # Of the exploration noise, before training.
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from qse_agents.policies.heads import HEADS, Outputs, Shape
+from qse_agents.policies.ladder import LadderHead
 from qse_gym.envs.controls.base import SUMMARY
 
 State = tuple[Tensor, Tensor]  # An LSTM's, each [1, B, hidden].
@@ -61,7 +62,8 @@ class Network(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, self.head = shape, (head := HEADS[shape.control](shape))
+        head = (LadderHead if shape.ladder else HEADS[shape.control])(shape)
+        self.shape, self.head = shape, head
         n_context = head.n_context + shape.dense * head.n_dense
         if shape.memory == "lstm":
             self.lstm = nn.LSTM(n_context, shape.hidden)

@@ -33,6 +33,7 @@ class Options(Schema):
     critic: bool = True
     value_unit: Weight = 1.0
     first_gain: Share = 0.5
+    ladder: Share = 0.0
     log_std: Annotated[float, real(-10, 2)] = -1.0
 
     # As in SB3.

@@ -101,7 +101,8 @@ def _other_prior(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
     if other := [key for key in then if then[key] != now[key]]:
         return f"it was trained on {recipe.env_id}, which has another {other[0]}"
     # PPO has also learned when its episode ends, and the noise of a step's counts.
-    if recipe.options["method"] != "backpropagation" and _length(home) != _length(brief):
+    any_budget = recipe.options["method"] == "backpropagation" or recipe.options.get("ladder")
+    if not any_budget and _length(home) != _length(brief):
         return f"it was trained on {recipe.env_id} with its default budget"
     return None
 

@@ -35,7 +35,7 @@ _LEARNERS = {
     "MaskablePPO": "maskable:make_learner",
     "backpropagation": "amortised.learner:Backpropagation",
 }
-_FORM = ("hidden", "memory", "history", "dense", "centred", "annealed")  # They fix the network.
+_FORM = ("hidden", "memory", "history", "dense", "centred", "annealed", "ladder")  # Of a network.
 _SPENT = {"steps_done": 0, "shots": 0, "seconds": 0.0, "env_seconds": 0.0}
 _CHECKPOINT_SECONDS = 20
 

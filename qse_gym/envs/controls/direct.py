@@ -35,7 +35,8 @@ class DirectControl(Control):
     radius. The estimate moves by move × step, and the step shrinks as the episode goes on, under
     drift by half at most. The probe lies at the radius from the new estimate, along the direction.
     Where a probe has M passes, one more entry sets log M against the passes so far, the step is
-    divided by the last M, and the control phase is M × the estimate + the probe's offset.
+    divided by the last M that was asked for, and the control phase is M × the estimate + the
+    probe's offset. M is cut to the passes left, and to the most telling number under dephasing.
 
     With `absolute=True` the action is the estimate / π, then the probe / π, then where there are
     passes an entry a for M = budget^((a + 1)/2). With `shots_per_step="chosen"`, one last entry
@@ -84,7 +85,8 @@ class DirectControl(Control):
         # A state that drifts needs steps of some size for ever.
         self.oldest = 2 * d if getattr(brief.model, "drift", None) else ENDLESS
         self.used, self.age = np.zeros((2, size), np.int64)
-        self.passes = np.ones(size)  # Of the last probe.
+        self.passes = np.ones(size)  # That the last probe asked for.
+        self.most_passes = brief.model.best_passes if brief.passes and not absolute else ENDLESS
         self.moments = np.zeros((size, 2))  # The running mean and variance of the successes.
 
     def reset(self, rows: np.ndarray) -> None:
@@ -105,9 +107,8 @@ class DirectControl(Control):
             np.minimum(self.age, self.oldest),
             self.observation,
         )
-        return _propose(
-            rows, actions, *state, self.absolute, brief.passes, brief.width, brief.shots
-        )
+        task = brief.passes, brief.width, brief.shots, self.most_passes
+        return _propose(rows, actions, *state, self.absolute, *task)
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
         brief = self.brief
@@ -134,8 +135,9 @@ def _propose(
     has_passes: bool,
     width: float,
     budget: int,
+    most_passes: int,
 ) -> np.ndarray:
-    d = estimate.shape[1]
+    d, m = estimate.shape[1], 1.0
     probes, offset = np.empty((len(rows), 1, d + has_passes)), np.empty(d)
     for i, row in enumerate(rows):
         if not absolute:
@@ -147,7 +149,9 @@ def _propose(
             else:
                 share = PASS_SHARE * math.exp(PASS_RANGE * clip(actions[i, 2 * d + 2], 1.0))
                 wanted = share * used[row]
-            probes[i, 0, d] = passes[row] = max(min(np.rint(wanted), budget - used[row]), 1.0)
+            # A probe that is cut tells less, so the step after it must not grow.
+            passes[row] = max(np.rint(wanted), 1.0)
+            probes[i, 0, d] = m = max(min(passes[row], most_passes, budget - used[row]), 1.0)
         length = 1e-300
         for j in range(d):
             move, offset[j] = clip(actions[i, j], 1.0), clip(actions[i, d + j], 1.0)
@@ -156,7 +160,7 @@ def _propose(
             )
             if absolute:
                 probes[i, 0, j] = math.pi * offset[j]
-                offset[j] = _wrapped(probes[i, 0, j] - passes[row] * estimate[row, j])
+                offset[j] = _wrapped(probes[i, 0, j] - m * estimate[row, j])
             length += offset[j] ** 2
         radius = length = math.sqrt(length)
         if not absolute:
@@ -164,7 +168,7 @@ def _propose(
             radius = width * MIDDLE_RADIUS * scale
         for j in range(d):
             if not absolute:
-                probe = passes[row] * estimate[row, j] + radius * offset[j] / length
+                probe = m * estimate[row, j] + radius * offset[j] / length
                 probes[i, 0, j] = _wrapped(probe) if has_passes else probe
             observation[row, DIRECTION * d + j] = clip(offset[j] * math.sqrt(d) / length, 3.0)
             observation[row, PROBE * d + j] = clip(probes[i, 0, j] / math.pi, 4.0)

@@ -6,22 +6,24 @@ c[n ± M]. The estimate arg c[1] has the expected error 2·(1 − |c[1]|).
 
 import cmath
 import math
+from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qse_agents.tomography import design
-from qse_agents.validation import Options, real, whole
+from qse_agents.validation import Options, real
 from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.envs.lab import Lab
 
 MAX_PASSES = 10**6  # Past this, a shot's gain in |c[1]| is lost in rounding.
-_CONTROLS = 24  # Values of θ that are compared, over half a turn.
-_PASSES_GROWTH = 1.03  # From one M that is compared to the next.
+_CONTROLS = 12  # Values of θ that are compared, over half a turn.
+_PASSES_GROWTH = 1.05  # From one M that is compared to the next.
+_WIDEST = 3.0  # The largest M that is compared, times the posterior's deviation.
 _NEGLIGIBLE = 1e-18
-_GRID = 32  # Phases at which the likelihood is compared, for each moment.
-_REPEATS = 200  # Under dephasing, a probe is repeated for 1 in this many of the passes so far.
+_ROUNDING = 1e-15  # Of an expected squared error.
+_REPEATS = 20  # At dephasing's best M, a probe is repeated for 1 in this many of the passes so far.
 
 
 class PhasePosterior:
@@ -30,54 +32,41 @@ class PhasePosterior:
     def __init__(self, lab: Lab, agent: str) -> None:
         checks.whole(f"The passes for {agent}", lab.brief.shots, 1, MAX_PASSES)
         self.lab, self.kept, self.moments = lab, 1 - lab.brief.model.dephasing, np.ones(1, complex)
+        self.best_passes: int = lab.brief.model.best_passes
 
-    def measure(self, control: float, passes: int, shots: int) -> None:
-        """Take `shots` at (θ, M), and update the moments."""
-        successes, failures = self.lab.sample([control, passes], shots).counts[0].tolist()
-        fringe = self.kept**passes * cmath.exp(-1j * control) / 2
-        self.moments = _updated(self.moments, fringe, passes, successes, failures)
+    @property
+    def mean(self) -> float:
+        """The estimate with the least expected error."""
+        return cmath.phase(self.moments[1])
+
+    def measure(self, controls: Iterable[float], passes: int, shots: ArrayLike) -> None:
+        """Take `shots` at (θ, M) for each θ of `controls`, and update the moments."""
+        probes = [(control, passes) for control in controls]
+        tallies = self.lab.sample(probes, shots).counts.tolist()
+        for (control, _), (successes, failures) in zip(probes, tallies, strict=True):
+            fringe = self.kept**passes * cmath.exp(-1j * control) / 2
+            self.moments = _updated(self.moments, fringe, passes, successes, failures)
 
 
 class HeisenbergBayes(Options):
-    """Each probe is the (θ, M) with the greatest expected fall of the error for its passes."""
+    """Each probe is the (θ, M) with the greatest expected fall of the deviation for its passes.
 
-    thrift: Annotated[float, real(0, 2)] = 1.0  # A probe's gain is divided by M to this power.
+    The deviation is the root of the expected error. The error itself would be a short-sighted
+    guide: it gives no credit for ruling out a faint, distant fringe, and those decide the mean.
+    """
+
+    thrift: Annotated[float, real(0, 2)] = 1.15  # A probe's gain is divided by M to this power.
 
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         """Play one episode."""
         posterior = PhasePosterior(lab, "bayes")
         while left := lab.shots_left:
-            control, passes = _best_probe(posterior.moments, posterior.kept, left, self.thrift)
-            shots = 1 + lab.shots_used // (_REPEATS * passes) if posterior.kept < 1 else 1
-            posterior.measure(control, passes, min(shots, left // passes))
-            lab.submit([cmath.phase(posterior.moments[1])])
-
-
-class HeisenbergMLE(Options):
-    """M doubles on a fixed schedule, with θ swept over half a turn. The likeliest phase wins.
-
-    The largest M gets `repeats` shots, and each smaller one `extra` more (Higgins et al., 2009).
-    """
-
-    repeats: Annotated[int, whole(1, 1000)] = 2
-    extra: Annotated[int, whole(0, 1000)] = 3
-
-    def run(self, lab: Lab, rng: np.random.Generator) -> None:
-        """Play one episode."""
-        posterior, budget = PhasePosterior(lab, "mle"), lab.shots_left
-        useful = 1 / max(1 - posterior.kept, 1 / MAX_PASSES)  # Passes that leave some contrast.
-        passes = 2 ** np.arange(int(math.log2(min(budget, useful))) + 1)
-        shots = self.repeats + self.extra * np.arange(len(passes))[::-1]
-        while len(passes) > 1 and shots @ passes > budget:
-            passes, shots = passes[:-1], shots[1:]
-        shots = shots * budget // (shots @ passes)
-        shots[0] += budget - shots @ passes
-        for m, count in zip(passes.tolist(), shots.tolist(), strict=True):
-            each = design.shared(count, _CONTROLS).tolist()
-            for index, repeats in enumerate(each):
-                posterior.measure(math.pi * index / len(each), m, repeats)
-            density = np.fft.irfft(posterior.moments.conj(), size := _GRID * len(posterior.moments))
-            lab.submit([math.remainder(2 * math.pi * density.argmax() / size, 2 * math.pi)])
+            most = min(left, posterior.best_passes)
+            control, passes = _best_probe(posterior.moments, posterior.kept, most, self.thrift)
+            repeated = 2 * passes > posterior.best_passes
+            shots = 1 + repeated * lab.shots_used // (_REPEATS * passes)
+            posterior.measure([control], passes, min(shots, left // passes))
+            lab.submit([posterior.mean])
 
 
 @compiled(inline="always")
@@ -108,21 +97,30 @@ def _updated(
 
 @compiled()
 def _best_probe(moments: np.ndarray, kept: float, most: int, thrift: float) -> tuple[float, int]:
-    """The (θ, M) with the greatest expected gain in |c[1]| over M^thrift."""
+    """The (θ, M) with the greatest expected fall of the deviation over M^thrift.
+
+    θ is counted from the top of the estimate's fringe. A shot there hardly fails unless the phase
+    lies on another fringe.
+    """
     first, turns = _moment(moments, 1), np.exp(-1j * math.pi / _CONTROLS * np.arange(_CONTROLS))
-    best, greatest, passes = (0.0, 1), -1.0, 1
-    while passes <= min(most, len(moments)):
+    deviation, mean = _deviation(1.0, first), cmath.phase(first)
+    best, greatest, passes = (0.0, 1), -math.inf, 1
+    while passes <= min(most, 1 + _WIDEST / deviation):
+        top, cost = kept**passes * cmath.exp(-1j * passes * mean), passes**thrift
         above, below = _moment(moments, 1 + passes), _moment(moments, 1 - passes)
-        contrast, cost = kept**passes / 2, passes**thrift
         for index, turn in enumerate(turns):
-            shift = contrast * (turn * above + turn.conjugate() * below)
-            gain = ((_size(first + shift) + _size(first - shift)) / 2 - _size(first)) / cost
+            wave = top * turn
+            shift = (wave * above + wave.conjugate() * below) / 2
+            bias = (wave * _moment(moments, passes)).real
+            after = (_deviation(1 + bias, first + shift) + _deviation(1 - bias, first - shift)) / 2
+            gain = (deviation - after - _ROUNDING / deviation) / cost
             if gain > greatest:
-                best, greatest = (math.pi * index / _CONTROLS, passes), gain
+                best, greatest = (passes * mean + math.pi * index / _CONTROLS, passes), gain
         passes = max(passes + 1, int(passes * _PASSES_GROWTH))
-    return best
+    return np.fmod(best[0], 2 * math.pi), best[1]
 
 
 @compiled(inline="always")
-def _size(z: complex) -> float:
-    return math.sqrt(z.real**2 + z.imag**2)
+def _deviation(weight: float, first: complex) -> float:
+    """`weight` × the deviation of a posterior whose c[0] and c[1] are `weight` and `first`."""
+    return math.sqrt(max(2 * weight * (weight - math.sqrt(first.real**2 + first.imag**2)), 1e-300))

@@ -9,7 +9,7 @@ the "interacting multiple model" filter.
 import math
 
 import numpy as np
-from scipy.special import chdtri, softmax
+from scipy.special import chdtri, fdtri, softmax
 
 from qse_agents.estimators.cloner_model import CountModel
 from qse_gym.devices.drifting_plates import PlateDrift
@@ -32,8 +32,8 @@ def has_drifted(
 ) -> bool:
     """Whether offsets that turn steadily, or have just jumped, beat the still fit `point`.
 
-    This is a score test. Faults outside the model scatter the counts too, so the threshold rises
-    with the scatter that the drift leaves unexplained.
+    This is a score test. Faults outside the model scatter the counts too, so the gain must also
+    pass an F test against the scatter that the drift leaves unexplained.
     """
     mean, slope, noise = (part[0] for part in model.linearised(point[None], angles))
     whitened = np.linalg.solve(np.linalg.cholesky(noise), np.dstack([slope, counts - mean]))
@@ -48,8 +48,9 @@ def has_drifted(
         return np.linalg.qr(np.vstack([rows, prior]), mode="r")[-1, -1] ** 2
 
     moving = min(misfit(whitened[..., :d] * when) for when in (ages, ages < RECENT))
-    scatter = max(moving / max(counts.size - d, 1), 1)
-    return misfit() - moving > scatter * chdtri(d, _FALSE_ALARM)
+    spare = counts.size - len(point) - d
+    scattered = moving / spare * d * fdtri(d, spare, 1 - _FALSE_ALARM)
+    return misfit() - moving > max(chdtri(d, _FALSE_ALARM), scattered)
 
 
 class DriftFilter:

@@ -1,5 +1,6 @@
 """A file of `kind = "cloner"`: an ordinary study, with the cloning experiment's own protocol."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -34,6 +35,15 @@ class Untouched:
     def run(self, lab: Lab, rng: np.random.Generator) -> None:
         """Measure nothing."""
         lab.submit(np.radians(OPTIMUM_DEG[: lab.brief.n_angles]))
+
+
+class Untold:
+    """`bayes` with the drift left out of its brief, as on an apparatus that is believed still."""
+
+    def run(self, lab: Lab, rng: np.random.Generator) -> None:
+        """Play one episode."""
+        lab.brief = replace(lab.brief, model=replace(lab.brief.model, drift=None))
+        make_agent("bayes", "cloner").run(lab, rng)
 
 
 class Comparison(Schema):

@@ -1,4 +1,4 @@
-"""What the cloning experiment's three-angle training needs to succeed: the table of docs/cloner.md.
+"""What the cloning experiment's three-angle training needs to succeed: see docs/cloning-experiment.md.
 
     python scripts/three_angles.py runs/three-angles
 

@@ -10,7 +10,9 @@ from qse_agents import evaluate, load_results, run_study
 from qse_agents.cli import main
 from qse_agents.study.cloner import Untrained
 from qse_agents.study.cloner_paper import train_and_test
+from qse_agents.study.cloner_variants import Variant, train
 from qse_agents.study.plan import make_plan
+from qse_agents.study.report import cloner_tables
 from qse_agents.study.results import Results
 from qse_gym.errors import InputError
 
@@ -50,6 +52,27 @@ def test_the_replayed_simplexes_are_made_of_the_probes():
     assert sorted(simplexes[0].tolist()) == sorted(training.probes[:3].tolist())
     for simplex in simplexes[:-1]:  # The budget may cut the last iteration.
         assert np.abs(simplex[:, None] - training.probes).sum(-1).min(1).max() < 1e-12
+
+
+def test_three_angles_need_many_pairs_and_a_signal_phase_that_cancels():
+    def median(key, **changes):
+        return np.median([train(Variant(**changes), seed)[key] for seed in range(2027, 2042)])
+
+    assert median("gap", opposite=True, pairs=30_000) < 0.013
+    assert min(median("gap", opposite=True), median("gap", pairs=30_000)) > 0.03
+    # An ancilla that follows the signal passes the test, by being a second copy of it.
+    assert median("tested_gap", locked_deg=0) < 0 < 0.2 < median("gap", locked_deg=0)
+
+
+def test_a_study_reports_how_a_drifting_cloner_is_kept(tmp_path):
+    keywords = {"evaluations": 20, "drift_deg": 0.1}
+    design = {"agents": [{"name": "bayes"}], "environments": [{"id": "QSE-Cloner-v0", **keywords}]}
+    run_study({"seeds": [1], "instances": 2, **design}, tmp_path, workers=0)
+    episodes = evaluate("QSE-Cloner-v0", "bayes", episodes=2, seed=1, **keywords).episodes
+    near = np.mean([episode.report["time_near_best"] for episode in episodes])
+    (row,) = cloner_tables.tracking(results := Results(tmp_path))
+    assert row["Time within 0.02 of the best"].startswith(f"{near:.1%} (")
+    assert not list(cloner_tables.margins(results))  # No one setting is the best throughout.
 
 
 def test_a_cloner_study_is_resumable_jobs_with_a_report(tmp_path, capsys):
@@ -103,7 +126,7 @@ def test_the_committed_study_compares_agents_on_200_devices():
     assert {(job.arguments["seed"], job.arguments["instances"]) for job in plan.jobs} == {
         (2027, 200)
     }
-    assert sum("evaluate" in run["jobs"] for run in plan.runs) == 2 * 7 + 4 + 2 * 6
+    assert sum("evaluate" in run["jobs"] for run in plan.runs) == 2 * 7 + 4 + 6
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,9 @@ class MeshBayes(Options):
         probes, counts = np.empty((0, d)), np.empty((0, size))
         lab.submit(aim)
         while lab.shots_left:
-            wanted = max(most, round((self.growth - 1) * lab.shots_used / trials))
+            # A doubtful fit gets twice the rounds in which to find its way.
+            growth = self.growth ** (0.5 if fit.background > _DOUBTFUL else 1)
+            wanted = max(most, round((growth - 1) * lab.shots_used / trials))
             wanted = min(wanted, math.ceil(lab.shots_left / trials))
             new = lab.estimate + self.radius * rng.standard_normal((min(wanted, most), d))
             counts = np.vstack([counts, lab.measure(new, math.ceil(wanted / len(new))).counts])

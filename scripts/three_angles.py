@@ -1,4 +1,4 @@
-"""What the cloning experiment's three-angle training needs to succeed: see docs/cloning-experiment.md.
+"""What three-angle training needs to succeed: the table of docs/cloning-experiment.md.
 
     python scripts/three_angles.py runs/three-angles
 
@@ -54,7 +54,8 @@ def row(name: str, trainings: list[dict[str, float]]) -> str:
     low, high = binomtest(int(np.sum(gaps <= TOLERANCE)), len(gaps)).proportion_ci()
     success = f"{np.mean(gaps <= TOLERANCE):.0%} ({100 * low:.0f} to {100 * high:.0f})"
     passed = f"{np.mean(tested <= TOLERANCE):.0%}"
-    return f"| {name} | {round(pairs.mean(), -3):,.0f} | {np.median(gaps):.3f} | {success} | {passed} |"
+    spent = f"{float(f'{pairs.mean():.2g}'):,.0f}"
+    return f"| {name} | {spent} | {np.median(gaps):.3f} | {success} | {passed} |"
 
 
 def main(out: str) -> None:

@@ -34,6 +34,7 @@ class Shape:
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    bounded: bool = False  # Under "direct": whether the probes' mirroring and radius are held in.
     value_unit: float = 1.0  # Of the critic's output, whose noise must stay below a step's reward.
     first_gain: float = 0.5  # Under "direct", unless dense: on the last slope, before training.
     ladder: float = 0.0  # Where a probe has passes: see `LadderHead`. 0 leaves M free.
@@ -238,8 +239,15 @@ class DirectHead(Head):
         d, blocks = self.per_angle, self.blocks(frames, direct.COUNTS)
         along, across, again = out.gains.split(1, -1)
         moves = out.attended + along * blocks[direct.SLOPE] + across * blocks[direct.DIRECTION]
-        directions = (0.5 + out.spread) * blocks[direct.SIGNS] + again * blocks[direct.DIRECTION]
-        mean = torch.cat([torch.cat([moves, directions], -1) + out.own, out.others], -1)
+        new: Tensor | float = 0.5 + out.spread
+        others = out.others
+        if self.shape.bounded:
+            # Two traps: a policy that always mirrors its last probe stays on one line, and one
+            # whose probes are too wide never sees the counts rise.
+            new, again = 0.5, 0.4 * again.tanh()
+            others = torch.cat([others[:, :1], 0.45 * others[:, 1:2].tanh(), others[:, 2:]], -1)
+        directions = new * blocks[direct.SIGNS] + again * blocks[direct.DIRECTION]
+        mean = torch.cat([torch.cat([moves, directions], -1) + out.own, others], -1)
         return mean, torch.cat([out.log_std[:d], out.log_std])
 
 

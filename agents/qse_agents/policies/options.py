@@ -31,6 +31,7 @@ class Options(Schema):
     centred: bool = False
     annealed: bool = False
     critic: bool = True
+    bounded: bool = False
     value_unit: Weight = 1.0
     first_gain: Share = 0.5
     ladder: Share = 0.0

@@ -18,6 +18,7 @@ SURPRISE, MEAN, RADIUS, USED, EFFORT, LAST = range(-SUMMARY, 0)
 
 STEP, STEP_RANGE = 0.5, 1.5  # An action of ±1 multiplies the step by e^±1.5.
 MIDDLE_RADIUS, RADIUS_RANGE = 0.35, 1.2  # In widths: up to 133° on a state.
+RUN_UNIT = 1.4  # With runs, steps and radii scale by this × the root of the measured loss.
 PASS_SHARE, PASS_RANGE = 0.06, 3.0  # M, as a share of the passes so far. The best is near 0.16.
 FORGETTING = 0.15  # The weight of a step in the running mean and variance of the successes.
 _FIRST_MOMENTS = 0.5, 0.1
@@ -41,7 +42,8 @@ class DirectControl(Control):
     With `absolute=True` the action is the estimate / π, then the probe / π, then where there are
     passes an entry a for M = budget^((a + 1)/2). With `shots_per_step="chosen"`, one last entry
     sets the step's shots in the same way. With `runs_per_angle`, a step takes that many runs for
-    each angle, under the task's count law, in place of a fixed number of shots.
+    each angle, under the task's count law, in place of a fixed number of shots. The step and the
+    radius are then in proportion to the root of the measured loss, and not to the episode's age.
 
     Observation: five blocks of d entries. They are the last probe's direction from the estimate ×
     the surprise; that direction, of length √d; the last probe / π; the estimate / π; and fresh
@@ -84,6 +86,7 @@ class DirectControl(Control):
             self.shots = np.full(size, checks.whole("shots_per_step", each, 1, checks.MAX_SHOTS))
         # A state that drifts needs steps of some size for ever.
         self.oldest = 2 * d if getattr(brief.model, "drift", None) else ENDLESS
+        self.oldest, self.unit = 0 if self.in_runs else self.oldest, np.ones(size)
         self.used, self.age = np.zeros((2, size), np.int64)
         self.passes = np.ones(size)  # That the last probe asked for.
         self.most_passes = brief.model.best_passes if brief.passes and not absolute else ENDLESS
@@ -100,11 +103,14 @@ class DirectControl(Control):
         brief = self.brief
         if self.chosen:
             self.shots[rows] = np.rint(brief.shots ** ((actions[:, -1].clip(-1, 1) + 1) / 2))  # type: ignore[index]
+        if self.in_runs:
+            self.unit = RUN_UNIT * np.exp(-self.level / 2)
         state = (
             self.estimate,
             self.passes,
             self.used,
             np.minimum(self.age, self.oldest),
+            self.unit,
             self.observation,
         )
         task = brief.passes, brief.width, brief.shots, self.most_passes
@@ -130,6 +136,7 @@ def _propose(
     passes: np.ndarray,
     used: np.ndarray,
     age: np.ndarray,
+    unit: np.ndarray,
     observation: np.ndarray,
     absolute: bool,
     has_passes: bool,
@@ -141,7 +148,7 @@ def _propose(
     probes, offset = np.empty((len(rows), 1, d + has_passes)), np.empty(d)
     for i, row in enumerate(rows):
         if not absolute:
-            shrunk = passes[row] if has_passes else 1 + age[row] / (2 * d)
+            shrunk = passes[row] if has_passes else (1 + age[row] / (2 * d)) / unit[row]
             step = STEP * width / (d + 2) * math.exp(STEP_RANGE * clip(actions[i, 2 * d], 1.0))
         if has_passes:
             if absolute:
@@ -165,7 +172,7 @@ def _propose(
         radius = length = math.sqrt(length)
         if not absolute:
             scale = math.exp(RADIUS_RANGE * clip(actions[i, 2 * d + 1], 1.0))
-            radius = width * MIDDLE_RADIUS * scale
+            radius = width * MIDDLE_RADIUS * scale * unit[row]
         for j in range(d):
             if not absolute:
                 probe = m * estimate[row, j] + radius * offset[j] / length

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from qse_agents.policies.amortised.filter import RADIUS, Filter
 from qse_agents.policies.amortised.frames import frame_of
-from qse_agents.policies.amortised.schedule import Stage, schedule
+from qse_agents.policies.amortised.schedule import Stage
 from qse_gym.envs.core import Episodes
 from qse_gym.errors import InputError
 from qse_gym.physics.noise import Noise, is_aer_model
@@ -60,7 +60,7 @@ class FilterForm(Form):
     """What a `Filter` acts on. `hidden[B, ...]` is the instance as seen from the estimate."""
 
     def play(self, network: Filter) -> Trace:
-        stages = schedule(self.core.brief, network.directions, self.growth)
+        stages = frame_of(self.core.brief).stages(self.core.brief, self.growth)
         hidden, memory, path = self.begin(), network.begin(self.core.size), []
         for stage in stages:
             chances = self.chances(hidden, stage)

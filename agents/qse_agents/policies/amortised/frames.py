@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qse_agents.policies.amortised.filter import RADIUS
-from qse_agents.policies.amortised.schedule import Stage
+from qse_agents.policies.amortised.schedule import Stage, schedule
 from qse_gym.backends.local import LocalSimulator
 from qse_gym.errors import InputError
 from qse_gym.physics.bounds import local_covariance
@@ -36,6 +36,10 @@ class Frame(ABC):
     @abstractmethod
     def angles(self, estimates: np.ndarray) -> np.ndarray:
         """[B, d] radians."""
+
+    def stages(self, brief: Brief, growth: float) -> list[Stage]:
+        """Those of an episode."""
+        return schedule(brief, self.directions, growth)
 
     def probes(self, estimates: np.ndarray, stage: Stage, side: int) -> np.ndarray:
         """[B, d] angles of a probe."""
@@ -85,12 +89,22 @@ class LocalFrame(StateFrame):
             left = simulator.state.covariance
         else:
             left = local_covariance(simulator.probes(np.zeros(simulator.n_angles))[0])
-        self._kept = []
+        self._kept, self._variances = [], left.diagonal().round(9)
         for turn in range(len(left)):
             if left[turn, turn] > _NEW:
                 self._kept.append(turn)
                 left = left - np.outer(left[turn], left[turn] / left[turn, turn])
         self.directions = len(self._kept)
+
+    def stages(self, brief: Brief, growth: float) -> list[Stage]:
+        """A generator of variance v has the slope v. That counts once shots outweigh the prior."""
+        spread, stages = brief.model.spread, []
+        prior = 0.5 / spread**2 if isinstance(spread, float) and spread else 1.0  # In shots a side.
+        for stage in super().stages(brief, growth):
+            weight = prior / (prior + stage.used / (2 * self.directions))
+            variance = self._variances[self._kept[stage.direction]]
+            stages.append(stage._replace(slope=variance + 2 * (1 - variance) * weight))
+        return stages
 
     @cached_property
     def all_turns(self) -> np.ndarray:

@@ -13,7 +13,6 @@ from torch import nn
 from qse_agents.policies.amortised.filter import Filter
 from qse_agents.policies.amortised.frames import frame_of
 from qse_agents.policies.amortised.plates import PlateNetwork
-from qse_agents.policies.amortised.schedule import schedule
 from qse_agents.policies.recipe import Recipe
 from qse_gym import checks
 from qse_gym.envs.controls.direct import COUNTS
@@ -55,7 +54,7 @@ class FilterPlayer(Player):
     def __init__(self, network: Filter, brief: Brief, growth: float) -> None:
         super().__init__(network, brief)
         self.frame = frame_of(brief)
-        self.stages = schedule(brief, self.frame.directions, growth)
+        self.stages = self.frame.stages(brief, growth)
 
     def script(self, size: int) -> Script:
         frame, passes = self.frame, int(self.brief.passes)

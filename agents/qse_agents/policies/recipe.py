@@ -59,7 +59,7 @@ class Recipe:
         seed: int = 0,
         options: Mapping[str, Any] | None = None,
     ) -> Recipe:
-        """Fill in the rest from the preset: [any], [KIND], [CONTROL], ["CONTROL ID"]."""
+        """Fill in the rest from the preset: [any], [KIND], [CONTROL], ["CONTROL ID"], [runs]."""
         if algorithm in OPTIMISERS:
             raise InputError(
                 f"{algorithm!r} learns within each episode and needs no training. "
@@ -69,7 +69,8 @@ class Recipe:
         kind, env_id = task_kind(env_id), env_id.removeprefix("qse_gym:")
         usual = _preset(algorithm, kind)["keywords"].get("control")
         control = keywords.get("control", usual or default_control(env_id))
-        values = _preset(algorithm, kind, str(control), f"{control} {env_id}")
+        in_runs = ["runs"] * (keywords.get("runs_per_angle") is not None)
+        values = _preset(algorithm, kind, str(control), f"{control} {env_id}", *in_runs)
         defaults, usual_steps = values.pop("keywords"), values.pop("steps")
         checks.require_keywords(options or (), values, f"option of {algorithm}")
         values = validated(Options, values | dict(options or {})).model_dump(exclude_unset=True)

@@ -115,8 +115,9 @@ def _agents(key: str, table: AgentTable) -> list[_Agent]:
             for part, values in parts.items()
             if values
         }
-        label = describe(table.title, {k.partition(".")[2]: v for k, v in choice.items()})
-        details = {"sweep": table.title, "swept": choice} if choice else {}
+        swept = {k: v for k, v in choice.items() if any(other[k] != v for other in choices)}
+        label = describe(table.title, {k.partition(".")[2]: v for k, v in swept.items()})
+        details = {"sweep": table.title, "swept": swept} if swept else {}
         agents.append(_Agent(key, table.model_copy(update=update | {"label": label}), details))
     return agents
 

@@ -44,6 +44,7 @@ VARIANTS = [
     case("QSE-GHZ-v0", "guided", "-budget", shots=100),
     case("QSE-GHZ-v0", "es", "-noise", shots=700, noise=NOISE, readout="bitstring"),
     case("QSE-Haar-v0", "angles", "-poisson", shots=40, count_law="poisson", reward="count"),
+    case("QSE-Haar-v0", "gates", "-fixed", shots=50, gate_steps=4),
     case("QSE-Noisy-v0", "direct", "-chosen", shots=9, absolute=True, shots_per_step="chosen"),
     case("QSE-Heisenberg-v0", "direct", "-absolute", shots=9, absolute=True),
 ]

@@ -41,6 +41,12 @@ def test_a_policy_scores_as_it_did(stored):
     assert now.errors == pytest.approx(then.error.to_numpy(), rel=1e-6)
 
 
+def test_a_gate_policy_scores_as_it_did():
+    task = {"n_qubits": 2, "spread": 0.6, "shots": 50_000}
+    now = evaluate("QSE-GHZ-v0", STORED / "0.2.0" / "gates", episodes=3, **task)
+    assert now.errors == pytest.approx([0.02149311025, 0.01475684914, 0.01598511245])
+
+
 def test_an_unfinished_training_resumes(stored):
     before = checkpoint.read(out := stored / "unfinished")
     recipe = before["recipe"]

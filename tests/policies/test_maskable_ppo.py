@@ -1,28 +1,43 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
+from qiskit.quantum_info import Statevector, state_fidelity
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.utils import get_action_masks
 
-from qse_agents import PolicyAgent, evaluate, make_agent
+from qse_agents import PolicyAgent, evaluate, make_agent, train
+from qse_agents.policies.checkpoint import read_tensors
+from qse_agents.policies.folders import WEIGHTS
+from qse_agents.policies.maskable import make_learner
+from qse_agents.policies.players import make_network
+from qse_agents.policies.recipe import Recipe
+from qse_agents.policies.training_env import TrainingEnv
 from qse_gym import Referee
 from qse_gym.backends.grid import GateGrid
 from qse_gym.sb3 import make_vec_env
 
-FAMILY = {"spread": 0.6, "shots": 500_000}
+NOISE = {"readout": 0.05, "depolarising": 0.05}
 
 
-@pytest.mark.parametrize("n_qubits", [2, 3])
-def test_the_shipped_policy_beats_any_fixed_circuit(n_qubits):
-    result = evaluate(
-        "QSE-GHZ-v0", "maskable-ppo", episodes=40, seed=2027, n_qubits=n_qubits, **FAMILY
-    )
-    envs = gym.make_vec("QSE-GHZ-v0", 40, n_qubits=n_qubits, **FAMILY)
+@pytest.mark.parametrize(
+    ("name", "task", "least"),
+    [
+        ("GHZ", {"n_qubits": 5}, 0.95),
+        ("GHZ", {"n_qubits": 3, "spread": 0.6, "shots": 500_000}, 0.95),
+        ("Dicke", {"n_qubits": 3}, 0.95),
+        ("Squeezed", {"n_qubits": 3, "noise": NOISE}, 0.9),
+        ("Haar", {"n_qubits": 2}, 0.95),
+    ],
+)
+def test_qiskit_confirms_the_fidelity_of_a_shipped_policys_circuits(name, task, least):
+    result = evaluate(env_id := f"QSE-{name}-v0", "maskable-ppo", episodes=24, seed=2027, **task)
+    envs = gym.make_vec(env_id, 24, **task)
     envs.reset(seed=[episode.seed for episode in result.episodes])
-    targets = envs.unwrapped.targets
-    # A fixed circuit prepares one state, and the best is the top eigenvector of the targets' mean.
-    best_fixed = 1 - np.linalg.eigvalsh(targets.T @ targets.conj() / len(targets))[-1]
-    assert result.errors.mean() < best_fixed / 3
+    circuits = [GateGrid(task["n_qubits"]).circuit(e.angles).to_qiskit() for e in result.episodes]
+    found = list(map(state_fidelity, map(Statevector, circuits), envs.unwrapped.targets))
+    assert found == pytest.approx(1 - result.errors, abs=1e-12)
+    assert np.median(found) > least
 
 
 def test_a_lab_plays_the_episode_that_a_batch_plays():
@@ -32,18 +47,61 @@ def test_a_lab_plays_the_episode_that_a_batch_plays():
     assert referee.score().angles == batch.episodes[0].angles
 
 
-@pytest.mark.parametrize("other", [{"n_qubits": 4}, {"coupling_map": "full"}])
-def test_a_policy_refuses_a_task_where_its_actions_mean_something_else(other):
-    with pytest.raises(ValueError, match="qse train maskable-ppo"):
-        evaluate("QSE-GHZ-v0", "maskable-ppo", episodes=1, **other)
-
-
 @pytest.mark.parametrize(
-    ("name", "other"), [("Haar", {}), ("Dicke", {"n_qubits": 3}), ("GHZ", {"spread": "haar"})]
+    ("name", "other", "cause"),
+    [
+        ("GHZ", {"n_qubits": 6}, "qubits"),
+        ("GHZ", {"coupling_map": "full"}, "another gate_set"),
+        ("GHZ", {"gate_steps": 50}, "gate_steps=200"),
+        ("GHZ", {"spread": "haar"}, "knows only"),
+        ("GHZ", {"spread": 0.1}, "knows only"),
+        ("GHZ", {"shots": 1000}, "at least 20,000 shots"),
+        ("GHZ", {"depth": 2}, "depth"),
+        ("GHZ", {"noise": {"readout": (0, 0.3)}}, "no noise but"),
+        ("Dicke", {"n_qubits": 3, "excitations": 1}, "knows only the states of QSE-Dicke"),
+        ("Squeezed", {"twisting": "two-axis"}, "knows only the states of QSE-Squeezed"),
+        ("Haar", {"n_qubits": 3}, "knows only"),
+        ("Haar", {"target_sampler": lambda rng: [1, 0, 0, 0]}, "knows only"),
+        ("Custom", {"target": [1, 0, 0, 0], "spread": 0.4}, "knows only"),
+    ],
 )
-def test_the_shipped_policy_refuses_a_family_that_it_does_not_know(name, other):
-    with pytest.raises(ValueError, match=r"knows only the states of QSE-GHZ-v0"):
+def test_a_shipped_policy_refuses_what_it_does_not_know(name, other, cause):
+    with pytest.raises(ValueError, match=f"(?s){cause}.*qse train maskable-ppo QSE-{name}-v0"):
         evaluate(f"QSE-{name}-v0", "maskable-ppo", episodes=1, **other)
+
+
+def test_training_finds_an_opening_for_a_users_state_from_the_default_reward(tmp_path):
+    target = np.array([0, 1, 0, 0, 0, 0, -1j, 0]) / 2**0.5  # No product state passes 1/2.
+    options = {"n_envs": 4, "n_steps": 128, "batch_size": 512, "curve_points": 1, "warm_up": 100}
+    task = {"target": target.tolist(), "spread": 0.3, "gate_steps": 12}
+    policy = train(
+        "maskable-ppo", "QSE-Custom-v0", out=tmp_path, steps=512, options=options, **task
+    )
+    env = gym.make("QSE-Custom-v0", target=target, **policy.env_keywords).unwrapped
+    env.reset(seed=0)
+    for action in read_tensors(tmp_path / WEIGHTS)[0]["opening"].numpy()[:12]:
+        env.step(action)
+    assert state_fidelity(Statevector(env.built_circuit()), target) > 0.9
+    assert "reward" not in policy.recipe.keywords
+    assert policy.record["shots"] > 100 * 512 * 100_000 / 12  # The search is charged.
+
+
+def test_ppo_draws_allowed_actions_with_the_chances_that_it_learns_from():
+    recipe = Recipe.resolve("maskable-ppo", "QSE-Haar-v0", {"depth": 1}, options={"n_envs": 4})
+    envs, draws = TrainingEnv(recipe), 4000
+    envs.seed(range(4)), envs.reset()
+    seen = torch.tensor(envs.step(np.tile([3, 4], (4, 1)))[0][:1]).repeat(draws, 1)
+    with torch.random.fork_rng(), torch.no_grad():
+        torch.manual_seed(0)
+        network = make_network(recipe, envs.cores[0].brief)
+        network.trunk[-1].weight.normal_(0, 0.2)
+        policy = make_learner(recipe, network, envs).policy
+        actions, _, logs = policy(seen)
+        assert policy.evaluate_actions(seen, actions.float())[1].equal(logs)
+    _, first, counts = np.unique(actions, axis=0, return_index=True, return_counts=True)
+    assert counts / draws == pytest.approx(logs.exp().numpy()[first], abs=0.025)
+    allowed = envs.cores[0].action_masks()[0]
+    assert not allowed.all() and allowed[actions[:, 0]].all()
 
 
 @pytest.mark.parametrize("make", [gym.make, lambda name, **more: make_vec_env(name, 4, **more)])

@@ -2,20 +2,26 @@
 
 from typing import Any
 
+import torch
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
-from torch import nn
+from torch import Tensor, nn
 
 from qse_agents.policies.actor_critic import adam
-from qse_agents.policies.maskable_network import GateNetwork
+from qse_agents.policies.gate_network import TrialNetwork
+from qse_agents.policies.gate_opening import search_opening
 from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.training_env import TrainingEnv
 from qse_gym.errors import InputTypeError
 
+_FIRST_TRIES = 8  # Steps after the opening in the shortest episodes.
+
 
 class _Policy(MaskableActorCriticPolicy):
-    def __init__(self, *spaces: Any, network: GateNetwork, **keywords: Any) -> None:
+    """A network that gives all logits at once, as sb3-contrib's policy."""
+
+    def __init__(self, *spaces: Any, network: nn.Module, **keywords: Any) -> None:
         keywords["net_arch"] = []
         super().__init__(*spaces, **keywords)
         self.mlp_extractor = network  # type: ignore[assignment]
@@ -23,62 +29,78 @@ class _Policy(MaskableActorCriticPolicy):
         self.optimizer = adam(network)
 
 
-class _Stages(BaseCallback):
-    """Begins with short episodes on the nominal state, where the task has one.
+class _TrialPolicy(_Policy):
+    """Draws the move first, and then an angle for it. The network applies the masks itself."""
 
-    An entangler costs counts until it is complete, so a policy would settle on product states. On
-    the nominal state a complete one never fails, and that reward is large enough to be found.
-    Episodes then grow to their full length, as a long run of random gates leaves no signal.
+    def forward(self, obs: Tensor, deterministic: bool = False, action_masks: Any = None) -> Any:
+        return self._judged(obs, None, deterministic)[:3]
+
+    def evaluate_actions(self, obs: Any, actions: Tensor, action_masks: Any = None) -> Any:
+        return self._judged(obs, actions.long())[1:]
+
+    def _judged(self, obs: Tensor, actions: Tensor | None, greedy: bool = False) -> Any:
+        """The actions, drawn if None, with their values, log chances and entropies."""
+
+        def pick(logs: Tensor, part: int) -> Tensor:
+            if actions is not None:
+                return actions[:, [part]]
+            return logs.argmax(-1, True) if greedy else logs.exp().multinomial(1)
+
+        network: Any = self.mlp_extractor
+        thought, values = network.think(obs)
+        move = pick(moves := network.move_logits(thought, greedy).log_softmax(-1), 0)
+        angle = pick(angles := network.angle_logits(thought, move).log_softmax(-1), 1)
+        log_chances = (moves.gather(1, move) + angles.gather(1, angle))[:, 0]
+        entropies = -(moves.exp() * moves).sum(-1) - (angles.exp() * angles).sum(-1)
+        return torch.cat([move, angle], -1), values, log_chances, entropies
+
+
+class _Stages(BaseCallback):
+    """Searches for the opening, and then lets the episodes grow to their full length.
+
+    A long run of random gates would scramble the state, and leave no signal in the counts.
     """
 
-    def __init__(self, recipe: Recipe, envs: TrainingEnv) -> None:
+    def __init__(self, recipe: Recipe, network: nn.Module, envs: TrainingEnv) -> None:
         super().__init__()
+        self.recipe, self.envs = recipe, envs
+        self._opening: Tensor = getattr(network, "opening", torch.zeros(0, 2))
         task: Any = envs.cores[0].task
-        self.envs, self._task = envs, task
-        self._longest = min(envs.cores[0].max_steps, recipe.steps)
-        plain = self._task.nominal is not None and not self._task.target_sampler
-        self._warm_up = plain * recipe.steps * recipe.options["warm_up"]  # Both are steps.
-        self._growth = recipe.steps * recipe.options["growth"]
-        self._capped: list[bool] = []  # Whether the step cap ended each episode of this rollout.
-        self._nominal = lambda rng: self._task.nominal
+        self._searches = len(self._opening) and task.nominal is not None and not task.target_sampler
+        steps = recipe.keywords.get("gate_steps")
+        self._longest = min(envs.cores[0].max_steps, steps + 1 if steps else recipe.steps)
+
+    def _on_rollout_start(self) -> None:
+        recipe, opening, steps = self.recipe, self._opening, self.model.num_timesteps
+        if self._searches and not steps:
+            opening[:] = torch.tensor(search_opening(recipe, self.envs, opening.cpu().numpy()))
+        share = steps / max(recipe.steps * recipe.options["growth"], 1)
+        shortest = min(int(opening[:, 0].count_nonzero()) + _FIRST_TRIES, self._longest)
+        for i, core in enumerate(self.envs.cores):
+            # Each condition lags behind the last, so that their episodes do not end together.
+            own = min(share * (1 - i / (4 * len(self.envs.cores))), 1)
+            core.cap_steps(round(shortest * (self._longest / shortest) ** own))
 
     def _on_step(self) -> bool:
         # A short episode is there to be judged by its end, so the critic must not extend it.
-        infos = self.locals["infos"]
         for row in self.locals["dones"].nonzero()[0]:
-            self._capped.append(infos[row]["TimeLimit.truncated"])
-            infos[row]["TimeLimit.truncated"] = False
+            self.locals["infos"][row]["TimeLimit.truncated"] = False
         return True
-
-    def _on_rollout_end(self) -> None:
-        self.stage(self.num_timesteps)
-
-    def stage(self, steps: int) -> None:
-        # Stop once most episodes end in a run with no failure: more would kill exploration.
-        if 2 * sum(self._capped) < len(self._capped):
-            self._warm_up = min(self._warm_up, steps)
-        self._capped, since = [], steps - self._warm_up
-        if since < 0 or self._task.target_sampler is self._nominal:
-            self.envs.env_method("set_target_sampler", self._nominal if since < 0 else None)
-        share = 1 if since >= self._growth else max(since, 0) / max(self._growth, 1)
-        shortest = min(self._task.model.n_qubits + 2, self._longest)
-        for core in self.envs.cores:
-            core.cap_steps(round(shortest * (self._longest / shortest) ** share))
 
 
 class _Learner(MaskablePPO):
     stages: _Stages
 
     def learn(self, steps: int, callbacks: Any, **keywords: Any) -> Any:  # type: ignore[override]
-        self.stages.stage(self.num_timesteps)  # Before the first episodes are drawn.
         return super().learn(steps, [*callbacks, self.stages], **keywords)
 
 
-def make_learner(recipe: Recipe, network: GateNetwork, envs: TrainingEnv) -> MaskablePPO:
+def make_learner(recipe: Recipe, network: nn.Module, envs: TrainingEnv) -> MaskablePPO:
     """sb3-contrib's model that trains `network`."""
     if not isinstance(recipe.keywords.get("coupling_map", ""), str | list | tuple):
         raise InputTypeError("A stored policy needs coupling_map as a name or a list of pairs.")
+    policy = _TrialPolicy if isinstance(network, TrialNetwork) else _Policy
     settings = recipe.settings_of(MaskablePPO)
-    learner = _Learner(_Policy, envs, policy_kwargs={"network": network}, **settings)
-    learner.stages = _Stages(recipe, envs)
+    learner = _Learner(policy, envs, policy_kwargs={"network": network}, **settings)
+    learner.stages = _Stages(recipe, network, envs)
     return learner

@@ -1,4 +1,4 @@
-"""The policy network for control="gates". Its weights are shared across moves."""
+"""The network for control="gates" on whole runs, and what plays it or a `TrialNetwork`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qse_agents.policies.gate_network import TrialNetwork
 from qse_agents.policies.recipe import Recipe
 from qse_gym.checks import one_of, options_among
 from qse_gym.envs.controls.base import SUMMARY
@@ -84,9 +85,9 @@ class GateNetwork(nn.Module):
 
 
 class GatePolicy:
-    """A trained `GateNetwork` behind `predict`: the likeliest move and angle, in float64."""
+    """A trained network behind `predict`: the likeliest move and angle, in float64."""
 
-    def __init__(self, network: GateNetwork) -> None:
+    def __init__(self, network: GateNetwork | TrialNetwork) -> None:
         self.network = network.double().eval()
 
     @torch.inference_mode()
@@ -97,24 +98,15 @@ class GatePolicy:
         return np.stack([part.argmax(-1).numpy() for part in parts], -1)
 
 
-def _control(brief: Brief, keywords: Mapping[str, Any]) -> GatesControl:
+def gate_control(brief: Brief, keywords: Mapping[str, Any]) -> GatesControl:
+    """A control of one row, for the moves and angles that `keywords` stand for."""
     return GatesControl(brief, 1, np.zeros(1, np.uint64), **options_among(keywords, GatesControl))
 
 
-def gate_network(recipe: Recipe, brief: Brief) -> GateNetwork:
+def gate_network(recipe: Recipe, brief: Brief) -> GateNetwork | TrialNetwork:
     """The recipe's untrained network."""
     one_of(f"control for {recipe.algorithm}", recipe.keywords["control"], ["gates"])
-    control = _control(brief, recipe.keywords)
+    control = gate_control(brief, recipe.keywords)
+    if control.trials:
+        return TrialNetwork(control, recipe.options["hidden"])
     return GateNetwork(len(control.moves), control.angles, recipe.options["hidden"])
-
-
-def gate_misfit(
-    recipe: Recipe, task: Mapping[str, Any], brief: Brief, keywords: Mapping[str, Any]
-) -> str | None:
-    """Why the actions of a policy that `recipe` trained on `task` would mean something else."""
-    if (n := task["n_qubits"]) != brief.model.n_qubits:
-        return f"it was trained on {n} qubits, and this task has {brief.model.n_qubits}"
-    then, now = _control(brief, recipe.keywords), _control(brief, keywords)
-    if then.moves != now.moves or not np.array_equal(then.angles, now.angles):
-        return "it was trained with another gate_set, gate_angles or coupling_map"
-    return None

@@ -49,7 +49,7 @@ class Options(Schema):
     normalize_advantage: bool | None = None
 
     # maskable-ppo
-    warm_up: Share | None = None
+    warm_up: Weight | None = None
     growth: Share | None = None  # Of amortised too.
 
     shared: bool = False  # Of amortised.

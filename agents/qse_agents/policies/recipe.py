@@ -33,6 +33,7 @@ OWN_KEYWORDS = (
     "gate_set",
     "gate_angles",
     "coupling_map",
+    "gate_steps",
 )
 TRAINING_KEYWORDS = ("max_steps", "reward", "count_target", "device")
 _RETIRED = ("check_runs",)  # Options that an older recipe may hold.

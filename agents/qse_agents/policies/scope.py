@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from qse_agents.policies.maskable_network import gate_misfit
+from qse_agents.policies.gate_scope import gate_misfit, gate_unproven
 from qse_agents.policies.players import make_network
 from qse_agents.policies.recipe import Recipe
 from qse_gym.envs.core import Episodes
-from qse_gym.envs.experiment import task_class
 from qse_gym.errors import InputError
 from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief
@@ -18,7 +17,6 @@ from qse_gym.tasks.base import Brief
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 _ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
 _FIXED = {"control": None, "absolute": False, "shots_per_step": None, "runs_per_angle": None}
-_GATE_SHOTS = 20_000  # Building a circuit from nothing takes about this many.
 
 
 def task_record(brief: Brief) -> dict[str, Any]:
@@ -54,7 +52,8 @@ def misfit(
     reads_all_counts = keywords["control"] == "direct" and (dense or brief.kind == "cloner")
     if reads_all_counts and any(now[key] != task[key] for key in ("n_counts", "measurement")):
         return "it was trained on counts of another form"
-    if (runs := keywords.get("runs_per_step", brief.runs)) != task["runs"]:
+    runs = keywords.get("runs_per_step", brief.runs)
+    if runs != task["runs"] and not keywords.get("gate_steps"):
         return f"it was trained with runs_per_step={task['runs']}, not {runs}"
     return None
 
@@ -73,25 +72,16 @@ def fitting_brief(recipe: Recipe, env_id: str, keywords: Mapping[str, Any]) -> B
 def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str | None:
     """Why a shipped policy that can act on `brief` may yet do worse than not measuring."""
     model, control = brief.model, recipe.keywords["control"]
-    if control in ("gates", "direct"):
+    if control == "gates":
+        return gate_unproven(recipe, brief, keywords)
+    if control == "direct":
         home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
-        return (_other_family if control == "gates" else _other_prior)(recipe, home, brief)
+        return _other_prior(recipe, home, brief)
     if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
         fidelity = np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)  # At the start.
         enough = brief.shots * (1 - fidelity) >= _ONSETS[control] * brief.n_angles**2 * fidelity
         if not enough and "target_sampler" not in keywords:
             return f"{brief.shots:,} shots are too few for it to improve on a start this close"
-    return None
-
-
-def _other_family(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
-    spread, widest = brief.model.spread, home.model.spread
-    same = brief.id is None or task_class(brief.id) is task_class(recipe.env_id)
-    if not same or isinstance(spread, str) or not widest / 2 <= (spread or 0) <= widest:
-        known = f"a spread from {widest / 2} to {widest}"
-        return f"it knows only the states of {recipe.env_id}, with {known}"
-    if brief.shots < _GATE_SHOTS:
-        return f"it needs at least {_GATE_SHOTS:,} shots"
     return None
 
 

@@ -13,6 +13,7 @@ from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
 from qse_gym.envs.controls.base import SUMMARY, Control, Taken, clip, track
+from qse_gym.envs.controls.gate_trials import Trials
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
 
@@ -21,7 +22,8 @@ GATE_ANGLES = tuple(sign * math.pi / part for part in (16, 8, 4, 2) for sign in 
 PER_MOVE = 6
 ALLOWED, PRESENT, LATEST, RECENCY, SLOPE, OPEN = range(PER_MOVE)
 RECENT = 9  # Three entries for each of the last three steps.
-_FADING = 0.9
+FADING = 0.9  # What is left of a move's recency after one step.
+_MOST_STEPS = 20_000  # Their log stays within the observation's bound.
 _LAYOUTS = {
     "line": lambda a, b, n: abs(a - b) == 1,
     "ring": lambda a, b, n: abs(a - b) in (1, n - 1),
@@ -42,10 +44,16 @@ class GatesControl(Control):
     signed by its angle; the angle of a gate that it would merge with. Then (angle, change, whether
     the move was a repeat) for the last three steps. Then the summary, which ends with the last
     log(1 + score) and the share of the depth that is used.
+
+    With `gate_steps`, the budget is shared evenly among that many steps of fixed shots, and one
+    last action takes none. The entries of `Trials` then stand before the summary.
     """
 
-    max_steps = 128
+    max_steps: int | None = 128
     masked = True
+    # The reward's weight would multiply the loss from a half-built entangler by e, but not the gain
+    # from a finished one, whose first run spends the budget.
+    shots_vary = False
 
     @staticmethod
     def task_keywords(kind: str, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -64,6 +72,7 @@ class GatesControl(Control):
         gate_set: Sequence[str] = GATE_SET,
         gate_angles: Sequence[float] = GATE_ANGLES,
         coupling_map: Any = "line",
+        gate_steps: int | None = None,
     ) -> None:
         self.grid = getattr(brief.model, "simulator", None)
         if not isinstance(self.grid, GateGrid):
@@ -72,14 +81,25 @@ class GatesControl(Control):
         self.angles = np.array(
             [checks.real("A gate angle", a) for a in _listed("gate_angles", gate_angles)]
         )
-        n_observed = PER_MOVE * len(self.moves) + RECENT + SUMMARY
-        checks.require_memory(12 * size * n_observed, f"A batch of {size:,} environments")
-        super().__init__(brief, size, streams, 2, n_observed)
-        self.action_space = spaces.MultiDiscrete([len(self.moves), len(self.angles)])
         self._table = np.array(  # [moves, 3]: kind, first qubit, last qubit
             [(0, 0, 0), *((GATES.index(name) + 1, on[0], on[-1]) for name, on in self.moves[1:])]
         )
+        self._first_note = PER_MOVE * len(self.moves) + RECENT
+        checks.require_memory(20 * size * self._first_note, f"A batch of {size:,} environments")
+        self.trials = None if gate_steps is None else self._fix_shots(brief.shots, size, gate_steps)
+        n_observed = self._first_note + (self.trials.width if self.trials else 0) + SUMMARY
+        super().__init__(brief, size, streams, 2, n_observed)
+        self.action_space = spaces.MultiDiscrete([len(self.moves), len(self.angles)])
         self._heights = np.zeros((size, self.grid.n_qubits), np.int64)  # Layers in use.
+        self._made = np.zeros((size, 2), np.int64)  # The last action, as it was carried out.
+
+    def _fix_shots(self, budget: int, size: int, steps: int) -> Trials:
+        each = -(-budget // checks.whole("gate_steps", steps, 1, _MOST_STEPS))
+        self.shots, self.max_steps = np.full(size, each), None
+        self.closing_step = True
+        kinds = self._table[:, :1]
+        turns = np.where((kinds >= RX) & (kinds <= RZZ), self.angles, math.pi * (kinds > 0))
+        return Trials(size, turns, budget, each)
 
     def action_masks(self) -> np.ndarray:
         """[B, moves + angles]: the choices that are open, in `MaskablePPO`'s layout."""
@@ -90,6 +110,8 @@ class GatesControl(Control):
     def reset(self, rows: np.ndarray) -> None:
         super().reset(rows)
         self._heights[rows] = 0
+        if self.trials:
+            self.trials.reset(rows)
         self.observation[rows, : len(self.moves)] = 1
 
     def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -99,11 +121,15 @@ class GatesControl(Control):
                 f"and an angle from 0 to {len(self.angles) - 1}."
             )
         slots = self.grid.slots(self.estimate)  # type: ignore[union-attr]
-        _build(rows, actions, self._table, self.angles, slots, self._heights, self.observation)
+        state = slots, self._heights, self._made, self.observation
+        _build(rows, actions, self._table, self.angles, *state)
         return self.estimate[rows, None]
 
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:
-        return _observe(rows, self._taken(readings, used))
+        if self.trials:
+            entries = self.observation[:, self._first_note : -SUMMARY]
+            self.trials.note(rows, self._made, readings, used, entries)
+        return _observe(rows, self._taken(readings, used), len(self.moves))
 
 
 def _listed(name: str, values: Any) -> list[Any]:
@@ -179,6 +205,7 @@ def _build(
     angles: np.ndarray,
     slots: np.ndarray,
     all_heights: np.ndarray,
+    made: np.ndarray,
     observation: np.ndarray,
 ) -> None:
     m, depth = len(table), slots.shape[1]
@@ -186,6 +213,7 @@ def _build(
     for i, row in enumerate(rows):
         grid, heights, seen = slots[row], all_heights[row], observation[row]
         move = int(actions[i, 0]) if seen[ALLOWED * m + int(actions[i, 0])] else 0
+        made[row, 0], made[row, 1] = move, actions[i, 1]
         kind, first, last = table[move, 0], table[move, 1], table[move, 2]
         angle = angles[int(actions[i, 1])] if RX <= kind <= RZZ else 0.0
         if move:
@@ -205,16 +233,15 @@ def _build(
             highest = max(highest, height)
             seen[ALLOWED * m + other] = other == 0 or merges or height < depth
             seen[LATEST * m + other] = other == move
-            seen[RECENCY * m + other] = 1 if other == move else _FADING * seen[RECENCY * m + other]
+            seen[RECENCY * m + other] = 1 if other == move else FADING * seen[RECENCY * m + other]
             seen[OPEN * m + other] = grid[height - 1, first, ANGLE] if merges else 0
         seen[-1] = highest / depth
 
 
 @compiled(error_model="numpy")
-def _observe(rows: np.ndarray, taken: Taken) -> np.ndarray:
+def _observe(rows: np.ndarray, taken: Taken, m: int) -> np.ndarray:
     score, complete, shots, used, _, observation, smoothing, _ = taken
-    recent = observation.shape[1] - SUMMARY - RECENT
-    m, changes = recent // PER_MOVE, np.empty(len(rows))
+    recent, changes = PER_MOVE * m, np.empty(len(rows))
     for i, row in enumerate(rows):
         rate, seen = smoothing * complete[i, 0], observation[row]
         _, changes[i] = track(taken, row, score[i, 0], rate, shots[i, 0], m)

@@ -1,33 +1,51 @@
-"""Regenerate the robustness figures of docs/policies.md: each shipped policy beside `es`.
+"""Regenerate the robustness figures of docs/policies.md.
 
-python scripts/policy_robustness.py own        # its own id, over noise, budgets and pairs
-python scripts/policy_robustness.py foreign    # other tasks, beside not measuring
+python scripts/policy_robustness.py own        # each shipped policy on its own id, beside `es`
+python scripts/policy_robustness.py foreign    # on other tasks, beside not measuring
+
+Results are kept in runs/robustness, so an interrupted run resumes. Remove that folder to score
+changed agents afresh.
 """
 
 import argparse
 import json
+import time
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qse_agents import evaluate
+from qse_agents import evaluate, make_agent
 from qse_agents.catalog import POLICIES
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.presets import PRESETS
-from qse_gym.envs.experiment import make_task, task_kind
+from qse_agents.study.jobs import Job, Store
+from qse_agents.study.runner import run_jobs
+from qse_agents.study.statistics import PointEstimate, bootstrap_draws
+from qse_agents.trials import optimise
+from qse_gym.catalog import SUITE
+from qse_gym.envs.experiment import make_task, task_class, task_kind
+from qse_gym.envs.scores import checkpoints
 from qse_gym.errors import InputError
+from qse_gym.sampling.streams import episode_seeds
 
-SEED = 2027
-NOISES = ({}, {"readout": 0.01}, {"readout": 0.05, "depolarising": 0.05})
-FOREIGN: list[tuple[str, dict[str, Any]]] = [
-    ("QSE-GHZ-v0", {"n_qubits": 6, "shots": 300}),
-    ("QSE-GHZ-v0", {"n_qubits": 6, "shots": 3000}),
-    ("QSE-GHZ-v0", {"spread": 0.05, "shots": 1000}),
-    ("QSE-GHZ-v0", {"spread": 0.05, "shots": 6000}),
-    ("QSE-GHZ-v0", {"shots": 5000, "noise": {"drift": 1e-4}}),
-    ("QSE-GHZ-v0", {"shots": 3000, "noise": {"depolarising": 0.3, "readout": 0.1}}),
+SEED, INSTANCES, TARGET = 2027, 1000, 3
+GHZ, TRACK, IDLE = "QSE-GHZ-v0", "QSE-Track-v0", "no measurement"
+WEAK, STRONG = {"readout": 0.01}, {"readout": 0.05, "depolarising": 0.05}
+# The budget of a run, and those that are read from its curve. That is exact for an agent that does
+# not plan by its budget. `amortised` plans only its last sweep, and loses a little.
+RUNS = {100: [100], 10**4: [10**3, 10**4], 10**7: [10**5, 10**6, 10**7]}
+SIZES = {"interferometer": "samples_per_evaluation", "cloner": "pairs_per_evaluation"}
+
+USED_FOR_THE_REFUSALS: list[tuple[str, dict[str, Any]]] = [
+    (GHZ, {"n_qubits": 6, "shots": 300}),
+    (GHZ, {"n_qubits": 6, "shots": 3000}),
+    (GHZ, {"spread": 0.05, "shots": 1000}),
+    (GHZ, {"spread": 0.05, "shots": 6000}),
+    (GHZ, {"shots": 5000, "noise": {"drift": 1e-4}}),
+    (GHZ, {"shots": 3000, "noise": {"depolarising": 0.3, "readout": 0.1}}),
     ("QSE-Dicke-v0", {"shots": 3000}),
     ("QSE-Squeezed-v0", {"shots": 300}),
     ("QSE-Haar-v0", {"n_qubits": 3, "shots": 3000}),
@@ -36,66 +54,167 @@ FOREIGN: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Cloner-v0", {"n_angles": 3, "evaluations": 5}),
     ("QSE-Cloner-v0", {"asymmetry": 0.5}),
     ("QSE-Interferometer-v0", {"n_modes": 3}),
+    (GHZ, {"n_qubits": 2, "spread": 0.1, "shots": 1500}),
+    (GHZ, {"n_qubits": 4, "spread": 0.2, "shots": 700}),
+    (GHZ, {"spread": 0.1, "shots": 2000, "noise": STRONG}),
+    (GHZ, {"spread": 0.2, "shots": 500, "noise": {"correlation": 0.5}}),
+    (GHZ, {"ansatz": "hea", "shots": 500}),
+    (GHZ, {"shots": 2000, "count_law": "poisson"}),
+    ("QSE-Dicke-v0", {"n_qubits": 5, "spread": 0.15, "shots": 1500}),
+    ("QSE-Squeezed-v0", {"spread": 0.1, "shots": 2500}),
+    ("QSE-Haar-v0", {"n_qubits": 1, "shots": 300, "noise": {"readout": 0.2}}),
+    ("QSE-Custom-v0", {"target": [1, 0, 0, 0], "spread": 0.1, "shots": 1000}),
+    (TRACK, {"shots": 3000, "drift": 1e-3}),
+    ("QSE-Cloner-v0", {"offset_deg": 0, "pairs_per_evaluation": 10}),
+    ("QSE-Cloner-v0", {"asymmetry": -0.8, "loss": 0.5}),
+    ("QSE-Cloner-v0", {"offset_deg": 60, "evaluations": 300}),
+    ("QSE-Interferometer-v0", {"spread": 0.05, "evaluations": 50}),
+    ("QSE-Interferometer-v0", {"n_modes": 5, "spread": 0.2, "samples_per_evaluation": 50}),
+    ("QSE-Eavesdrop-v0", {"offset_deg": 3, "abort_above": 0.2}),
 ]
+HELD_OUT: list[tuple[str, dict[str, Any]]] = []
 
 
-class Idle:
-    """Measures nothing."""
+class Case(NamedTuple):
+    """One run, and the budgets that are read from it."""
 
-    def run(self, lab: Any, rng: np.random.Generator) -> None:
-        pass
+    env_id: str
+    keywords: dict[str, Any]
+    budgets: list[int]
+
+
+def score(
+    folder: Path, agent: str, env_id: str, keywords: dict, count: int, seconds: float | None = None
+) -> dict[str, list[float]]:
+    """The errors at each checkpoint; none if the agent refuses. `es` stops after `seconds`."""
+    task = make_task(env_id, 1, keywords)
+    if agent in POLICIES:
+        try:
+            episodes = evaluate(env_id, agent, episodes=count, seed=SEED, **keywords).episodes
+        except InputError:
+            return {}
+    else:
+        # As tuned for Scrambled's 1,000 shots, `es` takes 40 s for 10⁷ and ends far higher.
+        untuned = env_id == "QSE-Scrambled-v0" and task.brief.shots > 10**4
+        chosen: Any = (lambda lab, rng: None) if agent == IDLE else agent
+        solver, episodes = make_agent(chosen, "state" if untuned else env_id), []
+        end = time.process_time() + (seconds or np.inf)
+        for episode in optimise(task, solver, episode_seeds(SEED, count)):
+            episodes.append(episode)
+            if time.process_time() > end and len(episodes) > 2:
+                break
+    curves = np.array([episode.curve for episode in episodes]).T
+    return dict(
+        zip(map(str, checkpoints(task.brief.shots)[::-8]), curves[::-8].tolist(), strict=True)
+    )
+
+
+def state_cases(agent: str, env_id: str, size: dict[str, Any]) -> Iterator[Case]:
+    noises = {GHZ: [{}, WEAK, STRONG], "QSE-Noisy-v0": [None], "QSE-Heisenberg-v0": [None]}
+    runs = dict(RUNS)
+    if env_id in SUITE:
+        own = make_task(env_id, 1, {}).brief.shots
+        runs |= {shots: [shots] for shots in (own, 10**3, 10**4)}
+    if env_id in (TRACK, "QSE-Heisenberg-v0"):  # Scored over the budget, or planned by it.
+        runs |= {10**n: [10**n] for n in (5, 6, 7)}
+    for noise in noises.get(env_id, [{}, STRONG]):
+        for shots, budgets in sorted(runs.items()):
+            yield Case(
+                env_id, size | {"shots": shots} | ({"noise": noise} if noise else {}), budgets
+            )
+
+
+def photonic_cases(env_id: str, size: dict[str, Any]) -> Iterator[Case]:
+    key, schedule = SIZES.get(task_kind(env_id)), make_task(env_id, 1, size).brief.model.schedule
+    # An eavesdropper needs 6,000 pairs an evaluation for its test bits.
+    for each in [{key: trials} for trials in (30, 300, 3000)] if key else [{}]:
+        yield Case(env_id, size | each, [schedule.evaluations * each.get(key, schedule.trials)])
+    most = task_class(env_id).with_budget(10**7, size)
+    shots = checkpoints(most["evaluations"] * schedule.trials)[::-8][::-1].tolist()
+    yield Case(env_id, most, [each for each in shots if each > schedule.trials])
+
+
+def own_cases(agent: str) -> Iterator[Case]:
+    policies = map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{agent}.*")))
+    for policy in policies:
+        env_id, keywords = policy.recipe.env_id, policy.recipe.keywords
+        if policy.control in ("angles", "gates") or (env_id in SUITE) != (
+            policy.control == "direct"
+        ):
+            continue
+        size = {key: value for key, value in keywords.items() if key[:2] == "n_"}
+        if policy.kind in ("state", "heisenberg"):
+            yield from state_cases(agent, env_id, size)
+        elif policy.kind != "phase":
+            yield from photonic_cases(env_id, size)
+
+
+def affordable(agent: str, case: Case, count: int) -> int:
+    """Fewer instances, where the steps grow in proportion to the shots."""
+    shots = case.budgets[-1]
+    if case.env_id == TRACK and shots > 2 * 10**4:
+        return min(count, 64 if shots <= 10**6 else 4)
+    if agent == "rl-es" and "noise" in case.keywords and shots > 10**4:
+        return min(count, 16)
+    return min(count, 32) if case.env_id == "QSE-FaultyCloner-v0" and shots > 10**6 else count
 
 
 @cache
-def mean_error(env_id: str, agent: str, keywords: str, episodes: int) -> float | None:
-    """None if the agent refuses the task."""
-    solver = Idle() if agent == "idle" else agent
-    try:
-        result = evaluate(env_id, solver, episodes=episodes, seed=SEED, **json.loads(keywords))
-    except InputError:
-        return None
-    return float(result.errors.mean())
+def store() -> Store:
+    return Store(Path(__file__).parents[1] / "runs/robustness")
 
 
-def conditions(env_id: str, budgets: list[float]) -> Iterator[dict[str, Any]]:
-    kind = task_kind(env_id)
-    budgets = [budget or make_task(env_id, 1, {}).brief.shots for budget in budgets]
-    if kind == "cloner":
-        yield from ({"pairs_per_evaluation": pairs} for pairs in (30, 300, 3000))
-    elif kind == "state" and env_id != "QSE-Noisy-v0":
-        yield from ({"shots": shots, "noise": noise} for shots in budgets for noise in NOISES)
-    elif kind in ("state", "heisenberg"):
-        yield from ({"shots": shots} for shots in budgets)
+def errors(agent: str, case: Case, count: int, **more: float) -> dict[str, list[float]]:
+    arguments = {"agent": agent, "env_id": case.env_id, "keywords": case.keywords, "count": count}
+    job = Job("policy_robustness:score", arguments | more, label=f"{agent} on {case.env_id}")
+    if failed := run_jobs([job], store(), workers=0).failed:
+        raise SystemExit("\n".join(failed.values()))
+    return store().value(job)
 
 
-def own_cases(agent: str, budgets: list[float]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for policy in map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{agent}.*"))):
-        if policy.control not in ("angles", "gates"):
-            size = {key: value for key, value in policy.recipe.keywords.items() if key[:2] == "n_"}
-            env_id = policy.recipe.env_id
-            yield from ((env_id, size | each) for each in conditions(env_id, budgets))
+def ratio(ours: list[float], theirs: list[float]) -> PointEstimate:
+    """Of the means. The instances are paired where both have all of them."""
+    draws = [bootstrap_draws(each, np.mean, 500) for each in (ours, theirs)]
+    return PointEstimate.of(np.mean(ours) / np.mean(theirs), draws[0] / draws[1])
+
+
+def compare(agent: str, case: Case, ours: dict, theirs: dict, bound: float) -> None:
+    task = f"{agent} {case.env_id} {json.dumps(case.keywords)}"
+    for shots in map(str, case.budgets) if ours else ():
+        value, low, high = ratio(ours[shots], theirs[shots])
+        means = [f"{np.mean(e[shots]):.2e} (n = {len(e[shots])})" for e in (ours, theirs)]
+        verdict = f"{value:.2f} ({low:.2f} to {high:.2f}){' ABOVE' * (value > bound)}"
+        print(f"{task} at {shots}: {' against '.join(means)}: {verdict}", flush=True)
+    if not ours:
+        print(f"{task}: refused", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["own", "foreign"])
     parser.add_argument("--agents", nargs="+", default=list(POLICIES))
-    parser.add_argument("--ids", nargs="+", help="Only these.")
-    parser.add_argument(
-        "--budgets", nargs="+", type=float, default=[0, 1e2, 1e3, 1e7], help="0 is the id's own."
-    )
-    parser.add_argument("--episodes", type=int, default=64)
+    parser.add_argument("--ids", nargs="+", help="only these")
+    parser.add_argument("--most-shots", type=float, default=1e7)
+    parser.add_argument("--episodes", type=int, default=INSTANCES)
+    parser.add_argument("--seconds", type=float, default=4, help="of CPU for `es` in a short run")
     given = parser.parse_args()
-    reference = "es" if given.part == "own" else "idle"
+    tasks = USED_FOR_THE_REFUSALS + HELD_OUT
+    foreign = [Case(*task, [make_task(task[0], 1, task[1]).brief.shots]) for task in tasks]
     for agent in given.agents:
-        for env_id, keywords in own_cases(agent, given.budgets) if reference == "es" else FOREIGN:
-            if given.ids and env_id not in given.ids:
+        for case in own_cases(agent) if given.part == "own" else foreign:
+            if (
+                case.env_id not in (given.ids or [case.env_id])
+                or case.budgets[-1] > given.most_shots
+            ):
                 continue
-            text, verdict = json.dumps(keywords), "refused"
-            if (ours := mean_error(env_id, agent, text, given.episodes)) is not None:
-                theirs = mean_error(env_id, reference, text, given.episodes) or np.nan
-                verdict = f"{ours:.2g}, {ours / theirs:.2f} × {reference}"
-            print(f"{agent} {env_id} {text}: {verdict}", flush=True)
+            ours = errors(agent, case, affordable(agent, case, given.episodes))
+            if given.part == "foreign":
+                compare(agent, case, ours, ours and errors(IDLE, case, given.episodes), 1)
+                continue
+            # `es` plays one instance at a time. Six policies are held to its figures on GHZ.
+            longer = (3 if case.budgets[-1] > 10**6 else 1) * (4 if case.env_id == GHZ else 1)
+            theirs = errors("es", case, given.episodes, seconds=given.seconds * longer)
+            compare(agent, case, ours, theirs, TARGET)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from qse_agents.agent import TO_THE_END, Agent, PolicyAgent, play
 from qse_agents.wrapped import WrappedEnv
 from qse_agents.zoo import make_agent
 from qse_gym import checks
+from qse_gym.catalog import default_control
 from qse_gym.envs.core import Episodes
 from qse_gym.envs.experiment import make_task
 from qse_gym.envs.lab import BudgetSpent, Referee
@@ -21,7 +22,7 @@ from qse_gym.sampling.streams import agent_generator, episode_seeds
 from qse_gym.tasks.base import Task
 
 MAX_EPISODES = 10**6
-_BATCH = 256  # Episodes that a policy plays at once, for states of up to 16 qubits.
+_BATCH = 1024  # Episodes that a policy plays at once, for states of up to 14 qubits.
 _FOR_TRAINING = ("max_steps", "reward", "count_target")
 
 
@@ -78,6 +79,8 @@ def evaluate(
     if env:
         keywords = _keywords_of(env, solver, keywords)
     through = env if env and not env.bare and isinstance(solver, PolicyAgent) else None
+    if through:  # The wrappers hold the control, so a shipped policy cannot choose another.
+        keywords = {"control": default_control(env_id)} | keywords
     task, solver, keywords = prepare(env_id, solver, keywords, own_observations=not through)
     if not isinstance(solver, PolicyAgent):
         played = optimise(task, solver, seeds)

@@ -134,7 +134,7 @@ class Episodes:
         control, used = self.control, self.meter.used
         probes = control.propose(rows, actions)
         self.task.stand(rows, control.estimate)
-        readings = self._measure(rows, probes, self.meter)
+        readings = control.measure(self.task, rows, probes, self.meter)
         if self.scorer:
             self.scorer.note(rows, control.estimate[rows], readings.shots, used)
         reward = self.reward(rows, readings, control.observe(rows, readings, used))
@@ -151,11 +151,6 @@ class Episodes:
         """`step` for a scored run, from unchecked `actions[B, ...]`: which of `rows` have ended."""
         step = self.step(rows, self.checked(actions, (self.size,))[rows])
         return step.terminated | step.truncated
-
-    def _measure(self, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
-        if (shots := self.control.shots) is None:
-            return self.task.measure(rows, probes, self.control.runs, ENDLESS, meter)
-        return self.task.sample(rows, probes, shots[rows, None], meter)
 
     def _without_lost(self, rows: np.ndarray, step: Transition) -> Transition:
         """Truncate the rows that are due for a check, and no better off than with no shots.
@@ -187,7 +182,8 @@ class Episodes:
         Their shapes come from a measurement with no budget, which takes no shot.
         """
         row, probes = self.rows[:1], np.tile(self.brief.start, (1, self.control.n_probes, 1))
-        readings, no = self._measure(row, probes, Meter(self.size, 0)), np.zeros(1, bool)
+        readings = self.control.measure(self.task, row, probes, Meter(self.size, 0))
+        no = np.zeros(1, bool)
         public, scores = (
             self.info(row, Transition(readings, no, no, no, no, False)),
             self.report(row),

@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from qse_agents import evaluate, make_agent
+from qse_agents.agent import play
 from qse_agents.policies.recipe import task_keywords
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.presets import PRESETS
+from qse_agents.trials import begun
 from qse_gym import Referee
+from qse_gym.sampling.streams import episode_seeds
 
 FOLDERS = sorted((PRESETS / "policies").iterdir())
 
@@ -53,6 +56,42 @@ def test_a_noise_floor_does_not_drive_ppo_away(noise):
     assert result.median < 8 * 49 / 8e4 and result.errors.max() < 0.1
 
 
+def test_a_start_near_a_flat_direction_catches_up():
+    """This instance ends where two of a qubit's three angles nearly coincide."""
+    seed = episode_seeds(11, 256)[FLAT]
+    errors = {}
+    for settle in (False, True):
+        core = begun("QSE-GHZ-v0", [seed], {"shots": 10**6, "settle": settle})
+        agent = make_agent("ppo").fitted("QSE-GHZ-v0", core.brief, {})
+        for _ in play(core, agent):
+            pass
+        errors[settle] = core.report(core.rows)["infidelity"][0]
+    assert errors[True] < errors[False] / 4
+
+
+def test_readout_error_does_not_hold_amortised_back_on_two_qubits():
+    noise = {"readout": 0.05, "depolarising": 0.05}
+    result = evaluate("QSE-Pair-v0", "amortised", episodes=16, seed=2027, shots=10**7, noise=noise)
+    assert result.errors.mean() < 5 * 9 / 10**7  # Five times the limit without noise.
+
+
+def test_ppo_goes_on_gaining_on_the_cloner():
+    result = evaluate("QSE-Cloner-v0", "ppo", episodes=16, seed=2027, evaluations=3000)
+    assert result.errors.mean() < 0.012  # It ends near 0.04 with the usual 40.
+
+
+def test_recurrent_ppo_plays_any_budget_on_the_suite():
+    how = {"episodes": 16, "seed": 2027, "shots": 10**5}
+    chosen = evaluate("QSE-Qubit-v0", "recurrent-ppo", **how)
+    direct = evaluate("QSE-Qubit-v0", "recurrent-ppo", control="direct", **how)
+    assert chosen.keywords["control"] == "guided" and chosen.median < direct.median / 20
+    assert direct.errors.mean() < 0.1
+    assert evaluate("QSE-Qubit-v0", "recurrent-ppo", episodes=1, shots=100).keywords == {
+        "control": "direct",
+        "shots": 100,
+    }
+
+
 def test_more_pairs_do_not_make_ppo_worse_on_the_cloner():
     few, usual, many = (
         evaluate("QSE-Cloner-v0", "ppo", episodes=200, pairs_per_evaluation=pairs).errors.mean()
@@ -67,7 +106,6 @@ def test_more_pairs_do_not_make_ppo_worse_on_the_cloner():
         ("ppo", "QSE-GHZ-v0", {"spread": 0.01, "shots": 1000}, "too few"),
         ("amortised", "QSE-Dicke-v0", {"n_qubits": 3}, "another nominal state"),
         ("amortised", "QSE-FaultyCloner-v0", {"offset_deg": 30}, "another offset_deg"),
-        ("recurrent-ppo", "QSE-Qubit-v0", {"shots": 10**6}, "default budget"),
     ],
 )
 def test_a_task_on_which_it_would_fail_is_refused(name, env_id, keywords, cause):

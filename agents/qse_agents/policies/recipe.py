@@ -30,6 +30,7 @@ OWN_KEYWORDS = (
     "runs_per_angle",
     "population",
     "averaging",
+    "settle",
     "gate_set",
     "gate_angles",
     "coupling_map",

@@ -16,6 +16,7 @@ from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 _ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
+_GUIDED_SHOTS = 1000  # With fewer, a search from a Haar-random start has hardly begun.
 _FIXED = {"control": None, "absolute": False, "shots_per_step": None, "runs_per_angle": None}
 
 
@@ -90,15 +91,21 @@ def _other_prior(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
     then, now = _prior(home), _prior(brief)
     if other := [key for key in then if then[key] != now[key]]:
         return f"it was trained on {recipe.env_id}, which has another {other[0]}"
-    # PPO has also learned when its episode ends, and the noise of a step's counts.
-    any_budget = recipe.options["method"] == "backpropagation" or recipe.options.get("ladder")
-    if not any_budget and _length(home) != _length(brief):
-        return f"it was trained on {recipe.env_id} with its default budget"
     return None
 
 
-def _length(brief: Brief) -> tuple[int, int | None]:
-    return brief.model.schedule.evaluations if brief.kind == "cloner" else brief.shots, brief.steps
+def outgrown(recipe: Recipe, brief: Brief) -> bool:
+    """Whether `brief` is so long that a policy for "guided" does better than this for "direct".
+
+    PPO has learned to probe in single directions over a short episode, which levels off.
+    """
+    learned = (
+        recipe.keywords["control"] == "direct" and recipe.options["method"] != "backpropagation"
+    )
+    if not learned or brief.kind != "state" or brief.model.drift:
+        return False
+    own = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief.shots
+    return brief.shots > max(2 * own, _GUIDED_SHOTS)
 
 
 def _prior(brief: Brief) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from qse_agents.policies.curve import read_curve
 from qse_agents.policies.folders import RECORD, WEIGHTS
 from qse_agents.policies.players import make_network, playing
 from qse_agents.policies.recipe import TRAINING_KEYWORDS, Recipe, training_command
-from qse_agents.policies.scope import misfit, task_record, unproven
+from qse_agents.policies.scope import misfit, outgrown, task_record, unproven
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
 from qse_gym.catalog import default_control
@@ -112,6 +112,9 @@ class ShippedPolicy(PolicyAgent):
         # Only an algorithm with no policy for this control falls back, and then on its usual one.
         offered = [one for one in self.policies if one.control == control]
         offered = offered or [one for one in self.policies if one.control != "angles"]
+        nearest = min(offered, key=distance, default=None)
+        if "control" not in keywords and nearest and outgrown(nearest.recipe, brief):
+            offered = [one for one in self.policies if one.control == "guided"] or offered
         reasons = []
         for policy in sorted(offered, key=distance):
             reason = misfit(policy.recipe, policy.task, brief, keywords)

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from qse_gym.compiled import compiled
-from qse_gym.devices.readings import Readings
+from qse_gym.devices.readings import Meter, Readings
 from qse_gym.errors import InputError
-from qse_gym.tasks.base import Brief
+from qse_gym.physics.counts import ENDLESS
+from qse_gym.tasks.base import Brief, Task
 
 OBSERVATION_BOUND = 10.0
 PER_ANGLE = 3  # Blocks of d entries that open an observation under "guided" and "angles".
@@ -66,6 +67,12 @@ class Control(ABC):
     @abstractmethod
     def propose(self, rows: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """[R, K, d] probes for finite float64 `actions[R, n_actions]`, clipped to [-1, 1] here."""
+
+    def measure(self, task: Task, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
+        """Take the shots of the proposed probes."""
+        if self.shots is None:
+            return task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
+        return task.sample(rows, probes, self.shots[rows, None], meter)
 
     @abstractmethod
     def observe(self, rows: np.ndarray, readings: Readings, used: np.ndarray) -> np.ndarray:

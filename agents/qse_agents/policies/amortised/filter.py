@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from qse_agents.policies.amortised.schedule import Stage
 
-RADIUS = math.pi / 4  # Of a probe from the estimate: its chance of success is then cos²(π/4) = ½.
 _RATES = (0.5, 0.15)  # Of a direction's running means.
 _SHARED_RATES = (0.1, 0.03)  # Of the running means over all directions.
 _PLAIN_GAIN = 1.3  # Above Kalman's 1, since noise and a wrong estimate both flatten the slope.
@@ -94,7 +93,7 @@ class Filter(nn.Module):
         """[B, _FEATURES + _CLOCK] numbers that stay the same when the direction is reversed."""
         ahead, behind = shares.split(1, -1)
         slope = torch.asinh((ahead - behind) * math.sqrt(2 * stage.shots))
-        level = ahead + behind - 1  # 0 at a perfect estimate, and down to -1.
+        level = ahead + behind - 2 * math.cos(stage.radius) ** 2  # 0 at a perfect estimate.
         own, agreement = stage.direction, slope * memory.slopes[stage.direction]
         memory.slopes[own] = slopes = torch.lerp(memory.slopes[own], slope, self.rates[0])
         memory.levels[own] = levels = torch.lerp(memory.levels[own], level, self.rates[0])

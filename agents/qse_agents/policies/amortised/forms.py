@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qse_agents.policies.amortised.filter import RADIUS, Filter
+from qse_agents.policies.amortised.filter import Filter
 from qse_agents.policies.amortised.frames import frame_of
-from qse_agents.policies.amortised.schedule import Stage
+from qse_agents.policies.amortised.schedule import RADIUS, Stage
 from qse_gym.envs.core import Episodes
 from qse_gym.errors import InputError
 from qse_gym.physics.noise import Noise, is_aer_model

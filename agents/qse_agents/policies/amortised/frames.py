@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qse_agents.policies.amortised.filter import RADIUS
-from qse_agents.policies.amortised.schedule import Stage, schedule
+from qse_agents.policies.amortised.schedule import Stage, narrowed, schedule
 from qse_gym.backends.local import LocalSimulator
 from qse_gym.errors import InputError
 from qse_gym.physics.bounds import local_covariance
@@ -43,7 +42,7 @@ class Frame(ABC):
 
     def probes(self, estimates: np.ndarray, stage: Stage, side: int) -> np.ndarray:
         """[B, d] angles of a probe."""
-        return self.angles(self.turned(estimates, stage.direction, side * RADIUS))
+        return self.angles(self.turned(estimates, stage.direction, side * stage.radius))
 
 
 class PhaseFrame(Frame):
@@ -61,7 +60,7 @@ class PhaseFrame(Frame):
         return 2 * estimates[:, None]
 
     def probes(self, estimates: np.ndarray, stage: Stage, side: int) -> np.ndarray:
-        return self.angles(stage.passes * estimates + side * RADIUS)
+        return self.angles(stage.passes * estimates + side * stage.radius)
 
 
 class StateFrame(Frame):
@@ -144,6 +143,10 @@ class FullFrame(StateFrame):
         upper[np.arange(size - 1), :, 0, np.arange(1, size)] = 1, 1j
         self.generators = (upper + upper.conj().swapaxes(-1, -2)).reshape(-1, size, size)
         self.directions = len(self.generators)
+
+    def stages(self, brief: Brief, growth: float) -> list[Stage]:
+        stages = super().stages(brief, growth)
+        return stages if self.n_qubits == 1 else [narrowed(s, self.directions) for s in stages]
 
     def begin(self, size: int) -> np.ndarray:
         return np.tile(self.first, (size, 1, 1))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from qse_gym.tasks.base import Brief
 
+RADIUS = math.pi / 4  # Of a probe from the estimate: its chance of success is then cos²(π/4) = ½.
+_WIDE_SHOTS = 1000  # × directions²: from here on, `narrowed` probes close in.
 # While a phase may still lie anywhere, moves this much longer keep the estimate from settling
 # opposite it, where the fringe is flat. One such episode in a thousand would double the mean error.
 _SEARCH_BOOST = 2.2
@@ -20,6 +22,7 @@ class Stage(NamedTuple):
     share: float  # Of the direction's information so far, the part that this stage brings.
     passes: int = 1  # How many times a shot meets a hidden phase.
     slope: float = 1.0  # Of the chance of a success, against the estimate's offset.
+    radius: float = RADIUS
 
 
 def schedule(brief: Brief, directions: int, growth: float) -> list[Stage]:
@@ -46,6 +49,16 @@ def sweeps(budget: int, directions: int, growth: float, most: float) -> list[Sta
             known[direction] = min(known[direction], most / growth) + shots
             stages.append(Stage(direction, (1, -1), shots, used, shots / known[direction]))
     return stages
+
+
+def narrowed(stage: Stage, directions: int) -> Stage:
+    """`stage` with a radius that falls late in a long episode.
+
+    Where the circuit entangles, a misread failure counts as a success more often on one side than
+    on the other. That biases a move by the squared radius, which is traded against the shot noise.
+    """
+    radius = RADIUS * min(1, _WIDE_SHOTS * directions**2 / stage.used) ** (1 / 6)
+    return stage._replace(radius=radius, slope=math.sin(2 * radius))
 
 
 def ladder(budget: int, growth: float, contrast: float) -> list[Stage]:

@@ -1,0 +1,86 @@
+"""The guided control's end game."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from qse_agents import PolicyAgent, evaluate
+from qse_gym.envs.core import Episodes
+
+NOISE = {"readout": 0.05, "depolarising": 0.05}
+
+
+class Rule:
+    """Follows the slope, with moves that fall as count / shots."""
+
+    def predict(self, observations):
+        gains = np.exp(5 * (observations[:, -6] - observations[:, -3]) + 2).clip(max=0.5)
+        slopes = observations[:, : observations.shape[1] // 3 - 2]
+        return np.c_[gains[:, None] * slopes, np.zeros((len(slopes), 2))]
+
+
+def steps(env_id, count, size=4, **keywords):
+    core = Episodes(env_id, size, max_steps=None, **keywords)
+    core.seed(list(range(size)))
+    core.reset(core.rows)
+    for _ in range(count):
+        step = core.step(core.rows, Rule().predict(core.observation))
+        yield core, step
+
+
+@pytest.mark.parametrize(
+    ("env_id", "count", "keywords"),
+    [
+        ("QSE-GHZ-v0", 150, {"noise": NOISE}),
+        ("QSE-Cloner-v0", 100, {"evaluations": 500}),
+        ("QSE-GHZ-v0", 200, {"n_qubits": 1, "noise": NOISE, "count_law": "poisson"}),
+    ],
+)
+def test_nothing_changes_before_the_onset_or_under_another_count_law(env_id, count, keywords):
+    runs = (steps(env_id, count, settle=settle, **keywords) for settle in (False, True))
+    for (plain, one), (settling, other) in zip(*runs, strict=True):
+        np.testing.assert_array_equal(plain.observation, settling.observation)
+        np.testing.assert_array_equal(one.reward, other.reward)
+    np.testing.assert_array_equal(plain.control.estimate, settling.control.estimate)
+
+
+def test_under_noise_the_steps_grow_as_the_log_of_the_budget():
+    how = {"episodes": 8, "n_qubits": 1, "ansatz": "local", "noise": NOISE}
+    short, long = (
+        evaluate("QSE-GHZ-v0", PolicyAgent(Rule(), settle=True), shots=shots, **how)
+        for shots in (10**5, 10**7)
+    )
+    added = [b.queries - a.queries for a, b in zip(short.episodes, long.episodes, strict=True)]
+    assert np.mean(added) == pytest.approx(40 * 3**2 / 8 * np.log(100), rel=0.05)
+    assert {episode.shots_used for episode in long.episodes} == {10**7}
+    assert long.median < short.median / 15
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords"),
+    [
+        ("QSE-GHZ-v0", {"n_qubits": 1, "noise": {"readout": 0.01}, "shots": 10**6}),
+        ("QSE-Cloner-v0", {"evaluations": 5000}),
+    ],
+)
+def test_an_episode_does_not_depend_on_its_batch(env_id, keywords):
+    *_, (alone, _) = steps(env_id, 160, 1, settle=True, **keywords)
+    *_, (batch, _) = steps(env_id, 160, 5, settle=True, **keywords)
+    assert alone.control.settling.excess[0] > 1
+    np.testing.assert_array_equal(alone.control.estimate[0], batch.control.estimate[0])
+
+
+def test_info_keeps_its_shapes_and_a_reset_starts_afresh():
+    env = gym.make("QSE-GHZ-v0", n_qubits=1, noise=NOISE, settle=True, max_steps=None)
+    episodes = []
+    for _ in range(2):
+        (observation, _), infos, done = env.reset(seed=3), [], False
+        while not done:
+            observation, _, done, _, info = env.step(Rule().predict(observation[None])[0])
+            assert observation in env.observation_space
+            infos.append(info)
+        episodes.append([info["shots_used"] for info in infos])
+    assert episodes[0] == episodes[1]
+    assert {info["counts"].shape for info in infos} == {(8,)}
+    cost = infos[-2]["shots_used"] - infos[-3]["shots_used"]
+    assert cost > 1000 and 0.7 * cost < infos[-2]["counts"].sum() < cost

@@ -71,7 +71,7 @@ class Control(ABC):
     def measure(self, task: Task, rows: np.ndarray, probes: np.ndarray, meter: Meter) -> Readings:
         """Take the shots of the proposed probes."""
         if self.shots is None:
-            return task.measure(rows, probes, self.brief.runs, ENDLESS, meter)
+            return task.measure(rows, probes, self.runs, ENDLESS, meter)
         return task.sample(rows, probes, self.shots[rows, None], meter)
 
     @abstractmethod

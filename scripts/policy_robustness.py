@@ -25,6 +25,7 @@ from qse_agents.study.jobs import Job, Store
 from qse_agents.study.runner import run_jobs
 from qse_agents.study.statistics import PointEstimate, bootstrap_draws
 from qse_agents.trials import optimise
+from qse_agents.zoo import tuned_for
 from qse_gym.catalog import SUITE
 from qse_gym.envs.experiment import make_task, task_class, task_kind
 from qse_gym.envs.scores import checkpoints
@@ -72,7 +73,22 @@ USED_FOR_THE_REFUSALS: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Interferometer-v0", {"n_modes": 5, "spread": 0.2, "samples_per_evaluation": 50}),
     ("QSE-Eavesdrop-v0", {"offset_deg": 3, "abort_above": 0.2}),
 ]
-HELD_OUT: list[tuple[str, dict[str, Any]]] = []
+HELD_OUT: list[tuple[str, dict[str, Any]]] = [
+    (GHZ, {"n_qubits": 5, "spread": 0.12, "shots": 2500}),
+    (GHZ, {"n_qubits": 8, "spread": 0.25, "shots": 1200}),
+    (GHZ, {"n_qubits": 1, "spread": 0.3, "shots": 200}),
+    (GHZ, {"spread": 0.25, "shots": 800, "noise": {"readout": (0.02, 0.15)}}),
+    (GHZ, {"shots": 4000, "count_law": "negative-binomial"}),
+    (GHZ, {"shots": 4000, "count_law": "truncated", "count_cap": 5}),
+    ("QSE-Dicke-v0", {"n_qubits": 3, "spread": 1.2, "shots": 600}),
+    ("QSE-Squeezed-v0", {"n_qubits": 6, "twisting": "two-axis", "spread": 0.2, "shots": 2000}),
+    ("QSE-Haar-v0", {"shots": 5000, "noise": {"depolarising": 0.4}}),
+    ("QSE-Noisy-v0", {"shots": 700, "depolarising": 0.3}),
+    ("QSE-Cloner-v0", {"offset_deg": 3, "phase_deg": 25, "evaluations": 15}),
+    ("QSE-Cloner-v0", {"drift_deg": 0.3, "evaluations": 150}),
+    ("QSE-Interferometer-v0", {"n_modes": 4, "n_photons": 3, "spread": 0.15, "evaluations": 40}),
+    ("QSE-Eavesdrop-v0", {"offset_deg": 20, "evaluations": 30}),
+]
 
 
 class Case(NamedTuple):
@@ -94,10 +110,8 @@ def score(
         except InputError:
             return {}
     else:
-        # As tuned for Scrambled's 1,000 shots, `es` takes 40 s for 10⁷ and ends far higher.
-        untuned = env_id == "QSE-Scrambled-v0" and task.brief.shots > 10**4
         chosen: Any = (lambda lab, rng: None) if agent == IDLE else agent
-        solver, episodes = make_agent(chosen, "state" if untuned else env_id), []
+        solver, episodes = make_agent(chosen, tuned_for(chosen, env_id, keywords)), []
         end = time.process_time() + (seconds or np.inf)
         for episode in optimise(task, solver, episode_seeds(SEED, count)):
             episodes.append(episode)

@@ -6,6 +6,7 @@ from qse_agents import evaluate, make_agent
 from qse_agents.cli import main
 from qse_agents.presets import tables, tuned_path
 from qse_agents.tuning import FINAL_SEED, tune
+from qse_agents.zoo import tuned_for
 from qse_gym.catalog import SUITE
 
 QUBIT = "QSE-Qubit-v0"
@@ -55,3 +56,11 @@ def test_an_id_selects_its_tuned_preset(agent, env_id):
 def test_an_agent_without_ranges_is_refused():
     with pytest.raises(ValueError, match="Unknown agent to tune 'ppo'"):
         tune("ppo", QUBIT)
+
+
+def test_a_tuning_for_few_shots_gives_way_in_a_long_episode():
+    how = {"episodes": 8, "seed": 2027, "shots": 30_000}
+    tuned = evaluate("QSE-Qubit-v0", make_agent("es", "QSE-Qubit-v0"), **how)
+    assert evaluate("QSE-Qubit-v0", "es", **how).median < tuned.median / 10
+    assert tuned_for("es", "QSE-Qubit-v0", {"shots": 100}) == "QSE-Qubit-v0"
+    assert tuned_for("es", "QSE-Track-v0", {"shots": 10**7}) == "QSE-Track-v0"

@@ -10,7 +10,7 @@ import numpy as np
 
 from qse_agents.agent import TO_THE_END, Agent, PolicyAgent, play
 from qse_agents.wrapped import WrappedEnv
-from qse_agents.zoo import make_agent
+from qse_agents.zoo import make_agent, tuned_for
 from qse_gym import checks
 from qse_gym.catalog import default_control
 from qse_gym.envs.core import Episodes
@@ -75,7 +75,8 @@ def evaluate(
     seeds = episode_seeds(checks.whole("seed", seed, 0), count)
     env = None if isinstance(env_id, str) else WrappedEnv(env_id)
     env_id = env.faces[0].brief.id if env else env_id
-    solver = make_agent(agent, env_id, **options or {})
+    given = env.faces[0].core.task_keywords if env else keywords
+    solver = make_agent(agent, tuned_for(agent, env_id, given), **options or {})
     if env:
         keywords = _keywords_of(env, solver, keywords)
     through = env if env and not env.bare and isinstance(solver, PolicyAgent) else None

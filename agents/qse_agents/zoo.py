@@ -3,6 +3,7 @@
 import inspect
 import os
 import sys
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
@@ -13,11 +14,14 @@ from typing import Any
 
 from qse_agents.agent import Agent, PolicyAgent
 from qse_agents.catalog import OPTIMISERS, POLICIES
-from qse_agents.presets import preset
+from qse_agents.presets import preset, tuned_path
 from qse_gym import checks
 from qse_gym.catalog import ENVIRONMENTS
-from qse_gym.envs.experiment import task_kind
+from qse_gym.envs.experiment import make_task, task_kind
 from qse_gym.errors import InputError, InputTypeError
+
+# Past so many times its id's budget, a tuning for few shots ends higher than the general preset.
+_TUNED_REACH = {"es": 5, "cmaes": 10, "spsa": 100}
 
 
 def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
@@ -51,6 +55,17 @@ def make_agent(agent: Any, kind: str = "state", **options: Any) -> Agent:
             raise InputError(checks.unknown("agent", str(agent), [*OPTIMISERS, *POLICIES]))
         agent = _imported(str(agent))
     return _users(agent, options)
+
+
+def tuned_for(agent: Any, env_id: str, keywords: Mapping[str, Any]) -> str:
+    """The `kind` for `make_agent`: the id, unless the budget has outgrown that id's tuning."""
+    reach = _TUNED_REACH.get(agent) if isinstance(agent, str) else None
+    if reach and "shots" in keywords and tuned_path(agent, env_id.split(":")[-1]).exists():
+        own = make_task(env_id, 1, {}).brief
+        still = own.kind == "state" and not own.model.drift
+        if still and checks.shot_count(keywords["shots"]) > reach * own.shots:
+            return own.kind
+    return env_id
 
 
 def _users(agent: Any, options: dict[str, Any]) -> Agent:

@@ -20,7 +20,7 @@ from qse_agents.calibration.result import CalibrationResult
 from qse_agents.progress import progress_bar
 from qse_agents.storage import PathLike
 from qse_agents.trials import prepare
-from qse_agents.zoo import make_agent
+from qse_agents.zoo import make_agent, tuned_for
 from qse_gym import checks
 from qse_gym.devices.apparatus import Apparatus, FunctionApparatus
 from qse_gym.devices.outcomes import Bitstrings
@@ -91,9 +91,9 @@ class ClosedLoop:
             raise InputError(f"{min(hidden)}= is for simulated tasks: your apparatus has its own.")
         task_class(env_id)  # Names an unknown id.
         self.seed = checks.whole("seed", seed, 0)
-        solver = make_agent(agent, env_id, **options or {})
         if shots is not None:
             keywords = task_class(env_id).with_budget(checks.shot_count(shots), dict(keywords))
+        solver = make_agent(agent, tuned_for(agent, env_id, keywords), **options or {})
         task, self.agent, full = prepare(env_id, solver, keywords)
         if isinstance(self.agent, PolicyAgent):
             self.agent = copy.copy(self.agent)

@@ -51,13 +51,16 @@ def compare(
     """Evaluate each of `agents`, then print and plot the results."""
     from qse_agents.study.report import comparison
     from qse_agents.trials import evaluate, prepare
-    from qse_agents.zoo import make_agent
+    from qse_agents.zoo import make_agent, tuned_for
 
     if plot:
         comparison.require_new_picture(plot)
     results = {}
     with redirect_stdout(sys.stderr):  # Whatever an agent prints stays out of the results.
-        made = {name: make_agent(agent, env_id, **options) for name, agent in agents.items()}
+        made = {
+            name: make_agent(agent, tuned_for(agent, env_id, keywords), **options)
+            for name, agent in agents.items()
+        }
         for solver in made.values():  # Refuse a misfit before any agent has run.
             prepare(env_id, solver, keywords)
         for name, solver in made.items():

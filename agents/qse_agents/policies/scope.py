@@ -16,7 +16,7 @@ from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 _ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
-_GUIDED_SHOTS = 1000  # With fewer, a search from a Haar-random start has hardly begun.
+_GUIDED_SHOTS = 60  # × d: with fewer, a search from a Haar-random start has hardly begun.
 _FIXED = {"control": None, "absolute": False, "shots_per_step": None, "runs_per_angle": None}
 
 
@@ -105,7 +105,7 @@ def outgrown(recipe: Recipe, brief: Brief) -> bool:
     if not learned or brief.kind != "state" or brief.model.drift:
         return False
     own = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief.shots
-    return brief.shots > max(2 * own, _GUIDED_SHOTS)
+    return brief.shots > max(2 * own, _GUIDED_SHOTS * brief.n_angles)
 
 
 def _prior(brief: Brief) -> dict[str, Any]:

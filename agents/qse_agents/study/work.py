@@ -11,7 +11,7 @@ import numpy as np
 from qse_agents import trials
 from qse_agents.agent import Agent
 from qse_agents.storage import read_record
-from qse_agents.zoo import make_agent
+from qse_agents.zoo import make_agent, tuned_for
 from qse_gym.checks import options_among
 from qse_gym.envs.experiment import task_class
 from qse_gym.envs.lab import Referee
@@ -64,6 +64,7 @@ def tune(folder: Path, keywords: dict[str, Any], **how: Any) -> dict[str, Any]:
 
 def _agent(
     env_id: str,
+    keywords: dict[str, Any],
     agent: str,
     options: dict[str, Any],
     trained: Path | None = None,
@@ -71,14 +72,15 @@ def _agent(
 ) -> Agent:
     if tuned:
         options = read_record(tuned / TUNING, "tuning", 1)["options"]
-    return make_agent(trained / POLICY if trained else agent, env_id, **options)
+    kind = tuned_for(agent, env_id, keywords)
+    return make_agent(trained / POLICY if trained else agent, kind, **options)
 
 
 def evaluate(
     folder: Path, env_id: str, keywords: dict[str, Any], seed: int, instances: int, **agent: Any
 ) -> dict[str, Any]:
     """An agent's scores, as a list over the episodes for each."""
-    solver = _agent(env_id, **agent)
+    solver = _agent(env_id, keywords, **agent)
     result = trials.evaluate(env_id, solver, episodes=instances, seed=seed, **keywords)
     episodes = result.episodes
     return {
@@ -101,7 +103,7 @@ def diagnose(
     from qse_agents.study.diagnostics import traces
 
     seeds = episode_seeds(seed, instances)
-    return list(traces.diagnose(env_id, _agent(env_id, **agent), seeds, keywords))
+    return list(traces.diagnose(env_id, _agent(env_id, keywords, **agent), seeds, keywords))
 
 
 def floor(

@@ -7,7 +7,7 @@ import numpy as np
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, Taken, clip, track
-from qse_gym.envs.controls.settling import Settling, settles
+from qse_gym.envs.controls.settling import NARROWING, Settling, settles
 from qse_gym.sampling.streams import bits
 from qse_gym.tasks.base import Brief, Task
 
@@ -15,9 +15,6 @@ STEP_RANGE = 2.0  # An action of ±1 multiplies the step by e^±2.
 RADIUS, RADIUS_RANGE = 0.9, 0.3
 MOMENTUM = 0.1  # The weight of one step in the smoothed slope.
 LEAST_PATIENCE, PATIENCE_RUNS = 256, 24  # Any good policy has gained after 24·d² runs.
-# While an episode settles, the radius action falls by this × log(excess). Wide probes could
-# otherwise hold the counts down for good.
-NARROWING = 3
 _SURPRISE, _SHOTS, _MIRROR = -5, -3, -2  # In the observation.
 
 
@@ -60,7 +57,7 @@ class GuidedControl(Control):
             return _propose(rows, actions, self.estimate, *state)
         centre, fresh = settling.centre, self.observation[rows, _MIRROR] == 0
         settling.begin_pairs(rows[fresh], self.level[rows[fresh]])
-        if (late := settling.excess[rows] > 1).any():
+        if (late := settling.excess[rows] > 1).any() and settling.powers:
             actions = actions.clip(-1, 1)
             actions[:, -1] -= NARROWING * np.log(settling.excess[rows])
         own, early = rows[late], rows[~late]

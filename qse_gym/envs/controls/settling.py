@@ -20,8 +20,8 @@ AVERAGED = 0.45  # The share of the shots since then that the estimate averages 
 # state the best squared radius, in widths, is about WIDEST·(d² / shots)^⅓.
 WIDEST = 1.7
 # Spare angles wander with the gain, and an average along their curved path is off. That allows
-# HURRY·√(1 + count)·(shots / d²)^¼ times the gain, and stability allows MOST_HURRY·d times.
-HURRY, MOST_HURRY = 0.35, 10
+# HURRY·√(1 + count)·(shots / d²)^¼ times the gain.
+HURRY = 0.35
 _BY_STEP = 0.6  # The power of that factor which lengthens the moves. Momentum gives the rest.
 _ONSET = 4  # The power of the excess with which the factor sets in.
 _LONGEST = 0.3  # Of the probe's offset: no move is lengthened past it, whatever the policy.
@@ -37,6 +37,7 @@ class Powers(NamedTuple):
     most: float = np.inf  # The excess at which the radius and the surprise stop following it.
 
 
+NARROWING = 3  # A photonic task's radius action also falls, by this × log(excess).
 PHOTONIC = {
     # The worse of two fidelities has a kink at its optimum, where the slope never vanishes.
     "cloner": Powers(100, -0.15, -0.25, 0.25, most=20),
@@ -104,7 +105,7 @@ class Settling:
         if self.powers:
             return excess**self.powers.move, np.zeros(len(rows))
         allowed = HURRY * np.sqrt(self.counts[rows] * np.sqrt(self.used[rows]) / d)
-        factors = np.minimum(allowed.clip(1, MOST_HURRY * d), excess**_ONSET)
+        factors = np.minimum(allowed.clip(min=1), excess**_ONSET)
         return factors**_BY_STEP / self.narrowing[rows], 1 - factors ** (_BY_STEP - 1)
 
     def surprises(self, rows: np.ndarray) -> np.ndarray:

@@ -20,9 +20,8 @@ from qse_gym.sampling.runs import add_runs
 from qse_gym.sampling.streams import normals, uniforms
 from qse_gym.sampling.tallies import add_tallies
 
-_CHUNK = (
-    2**20
-)  # Amplitudes, or entries of turns, that are held at once when every outcome's chance is needed.
+# Amplitudes, or entries of turns, that are held at once when every outcome's chance is needed.
+_CHUNK = 2**20
 _AHEAD = 2**12  # The same, where a drift may make the work on later probes void.
 
 

@@ -24,9 +24,8 @@ def coincidences(unitaries: np.ndarray, visibility: float) -> np.ndarray:
             for mode in range(N_MODES):
                 signal[mode] = u[mode, 0] + turn * u[mode, 1]
             for outcome in range(4):
-                first = turn.conjugate() * (
-                    1 - 2 * (outcome >> 1)
-                )  # The analysers' second weights.
+                # The analysers' second weights.
+                first = turn.conjugate() * (1 - 2 * (outcome >> 1))
                 second = turn.conjugate() * (1 - 2 * (outcome & 1))
                 through = (signal[0] + first * signal[1]) * (u[2, 2] + second * u[3, 2])
                 crossed = (signal[2] + second * signal[3]) * (u[0, 2] + first * u[1, 2])

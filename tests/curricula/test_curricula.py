@@ -65,7 +65,7 @@ def test_the_adversary_feeds_training_and_resumes(tmp_path):
     assert log(tmp_path)["rounds"][0]["steps"] < 256 and policy.record["steps_done"] == 512
 
 
-@pytest.mark.parametrize(("algorithm", "more"), [("ppo", {}), ("maskable-ppo", {"depth": 4})])
+@pytest.mark.parametrize(("algorithm", "more"), [("ppo", {}), ("maskable-ppo", {"gate_steps": 8})])
 def test_training_meets_the_generators_states(algorithm, more, tmp_path, monkeypatch):
     proposed, met = set(), set()
 

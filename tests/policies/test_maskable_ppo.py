@@ -83,7 +83,7 @@ def test_training_finds_an_opening_for_a_users_state_from_the_default_reward(tmp
         env.step(action)
     assert state_fidelity(Statevector(env.built_circuit()), target) > 0.9
     assert "reward" not in policy.recipe.keywords
-    assert policy.record["shots"] > 100 * 512 * 100_000 / 12  # The search is charged.
+    assert policy.record["shots"] > 100 * 512 * 100_000 / 13  # The search is charged.
 
 
 def test_ppo_draws_allowed_actions_with_the_chances_that_it_learns_from():

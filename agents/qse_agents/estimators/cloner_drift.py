@@ -21,10 +21,8 @@ _SPEEDS = np.array([0.2, 1, 5])  # Times the law's. No real device keeps to its 
 _SWITCH, _JUMP = 3e-4, 1e-4  # In an evaluation: the chance of another speed, the least of a jump.
 _LINEAR_DEG, _ITERATIONS = 1.5, 3  # An update that moves an offset further is linearised again.
 _LOST, _SMOOTHING = 5.0, 0.25  # A running χ² a count that no drift explains, and its weight.
-_MISFIT, _LEARNING = (
-    0.1,
-    0.02,
-)  # The most by which faults change a count, and how fast that is learnt.
+# The most by which faults change a count, and how fast that is learnt.
+_MISFIT, _LEARNING = 0.1, 0.02
 
 
 def has_drifted(
@@ -45,7 +43,7 @@ def has_drifted(
         rows = data.reshape(counts.size, -1)
         prior = np.eye(len(point), rows.shape[1])
         prior[:, -1] = -point
-        return np.linalg.qr(np.vstack([rows, prior]), mode="r")[-1, -1] ** 2
+        return np.asarray(np.linalg.qr(np.vstack([rows, prior]), mode="r"))[-1, -1] ** 2
 
     moving = min(misfit(whitened[..., :d] * when) for when in (ages, ages < RECENT))
     spare = counts.size - len(point) - d

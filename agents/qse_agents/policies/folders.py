@@ -22,9 +22,8 @@ def claimed(out: Path, marker: str) -> Iterator[bool]:
     Raises:
         OutputExistsError: It holds anything else, or another run is at work there.
     """
-    holds_unfinished(
-        out, marker
-    )  # Before the lock too, whose file would stay in a stranger's folder.
+    # Before the lock too, whose file would stay in a stranger's folder.
+    holds_unfinished(out, marker)
     with ExitStack() as stack:
         try:
             stack.enter_context(locked(out))

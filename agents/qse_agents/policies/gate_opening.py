@@ -30,7 +30,8 @@ def search_opening(recipe: Recipe, envs: TrainingEnv, start: np.ndarray) -> np.n
     entanglers do not pay yet. `start` is among the first parents.
     """
     keywords = {key: v for key, v in recipe.env_keywords.items() if key not in _OF_THE_DEVICE}
-    core = Episodes(recipe.env_id, _POPULATION, **keywords | {"spread": 0, "max_steps": None})
+    keywords |= {"spread": 0, "max_steps": None}
+    core = Episodes(recipe.env_id, _POPULATION, **keywords)
     rng = np.random.default_rng(int(torch.randint(2**62, ())))  # From the seed of the run.
     core.seed(int(rng.integers(2**53)))
     widths = np.array([len(qubits) for _, qubits in core.control.moves])
@@ -43,7 +44,7 @@ def search_opening(recipe: Recipe, envs: TrainingEnv, start: np.ndarray) -> np.n
         openings = np.concatenate([parents, children])
         used = widths[openings[..., 0]]
         returns = _returns(core, openings, envs)
-        made += np.count_nonzero(used)
+        made += int(np.count_nonzero(used))
         merits = returns - _GATE_COST * min(made / steps, 1) * used.sum(1) * abs(returns)
         parents = openings[_survivors(merits, (used == 2).sum(1))]
     return parents[0]

@@ -192,9 +192,8 @@ class Inference:
         if self._plain is None:
             return fit.search(data, None, rng, fresh=2)
         top = eigh(self._plain.matrix(), subset_by_index=(d - 1, d - 1))[1].T
-        nudged = (
-            top + 0.1 * fit.random_state(d, rng).vectors
-        )  # Off any saddle of a symmetric state.
+        # Off any saddle of a symmetric state.
+        nudged = top + 0.1 * fit.random_state(d, rng).vectors
         start = Model(nudged / np.linalg.norm(nudged), flips=data.flips)
         return fit.from_afar(data, start, settled=0.01 * d)
 

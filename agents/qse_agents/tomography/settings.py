@@ -75,9 +75,8 @@ class PauliGrid:
     def chosen(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """[at most count, 3n] angles: distinct settings, and repeats for the target's sake."""
         worth, saving = self._worth
-        share = _TARGET_SHARE * min(
-            1.5 * saving, 1
-        )  # Uneven shots cost the density matrix a little.
+        # Uneven shots cost the density matrix a little.
+        share = _TARGET_SHARE * min(1.5 * saving, 1)
         distinct = self.size if count >= self.size else count - int(share * count)
         numbers = np.argsort(-self._priorities)[:distinct]
         rounds = count if self.n_qubits <= _FEW_QUBITS else distinct / (1 - share)

@@ -45,9 +45,8 @@ class ESControl(Control):
         checks.require_memory(needed, f"{size:,} generations of {population:,} probes")
         super().__init__(brief, size, streams, 2, SUMMARY)
         self.pairs, self.n_probes = population // 2, population
-        default = (
-            0.2 if brief.kind == "state" else 0.0
-        )  # Other budgets last only a few generations.
+        # Other budgets last only a few generations.
+        default = 0.2 if brief.kind == "state" else 0.0
         self.averaging = checks.real("averaging", default if averaging is None else averaging, 0, 1)
         self.centre = self.estimate.copy()
         self.direction = np.zeros((size, d))  # Of the last move.

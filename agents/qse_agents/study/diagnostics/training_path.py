@@ -70,5 +70,5 @@ def weight_constants(policy: StoredPolicy, path: Path) -> dict[str, Any]:
         return np.log(held_out_errors(recipe, playing(network, recipe, brief)).clip(_LEAST_ERROR))
 
     with one_thread():
-        arrays = (tensors[key].double().numpy() for key in ("steps", "weights", "hints"))
-        return along_training(loss, *arrays)
+        steps, weights, hints = (tensors[k].double().numpy() for k in ("steps", "weights", "hints"))
+        return along_training(loss, steps, weights, hints)

@@ -143,18 +143,17 @@ def photonic_cases(env_id: str, size: dict[str, Any]) -> Iterator[Case]:
     # An eavesdropper needs 6,000 pairs an evaluation for its test bits.
     for each in [{key: trials} for trials in (30, 300, 3000)] if key else [{}]:
         yield Case(env_id, size | each, [schedule.evaluations * each.get(key, schedule.trials)])
-    most = task_class(env_id).with_budget(10**7, size)
-    shots = checkpoints(most["evaluations"] * schedule.trials)[::-8][::-1].tolist()
-    yield Case(env_id, most, [each for each in shots if each > schedule.trials])
+    for shots in (10**n for n in range(3, 8) if 10**n > schedule.trials):  # It sees its budget.
+        keywords = task_class(env_id).with_budget(shots, size)
+        yield Case(env_id, keywords, [keywords["evaluations"] * schedule.trials])
 
 
 def own_cases(agent: str) -> Iterator[Case]:
     policies = map(StoredPolicy, sorted((PRESETS / "policies").glob(f"{agent}.*")))
     for policy in policies:
         env_id, keywords = policy.recipe.env_id, policy.recipe.keywords
-        if policy.control in ("angles", "gates") or (env_id in SUITE) != (
-            policy.control == "direct"
-        ):
+        usual = (env_id in SUITE) == (policy.control == "direct") and "evaluations" not in keywords
+        if policy.control in ("angles", "gates") or not usual:  # The others are chosen by budget.
             continue
         size = {key: value for key, value in keywords.items() if key[:2] == "n_"}
         if policy.kind in ("state", "heisenberg"):
@@ -170,7 +169,8 @@ def affordable(agent: str, case: Case, count: int) -> int:
         return min(count, 64 if shots <= 10**6 else 4)
     if agent == "rl-es" and "noise" in case.keywords and shots > 10**4:
         return min(count, 16)
-    return min(count, 32) if case.env_id == "QSE-FaultyCloner-v0" and shots > 10**6 else count
+    slow = agent == "amortised" and case.env_id == "QSE-FaultyCloner-v0" and shots > 10**6
+    return min(count, 32) if slow else count
 
 
 @cache
@@ -210,7 +210,7 @@ def main() -> None:
     parser.add_argument("--ids", nargs="+", help="only these")
     parser.add_argument("--most-shots", type=float, default=1e7)
     parser.add_argument("--episodes", type=int, default=INSTANCES)
-    parser.add_argument("--seconds", type=float, default=4, help="of CPU for `es` in a short run")
+    parser.add_argument("--seconds", type=float, default=20, help="of CPU for `es` in a short run")
     given = parser.parse_args()
     tasks = USED_FOR_THE_REFUSALS + HELD_OUT
     foreign = [Case(*task, [make_task(task[0], 1, task[1]).brief.shots]) for task in tasks]

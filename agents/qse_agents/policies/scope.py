@@ -16,7 +16,9 @@ from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 _ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
-_GUIDED_SHOTS = 60  # × d: with fewer, a search from a Haar-random start has hardly begun.
+_LONGER = 2  # A policy is at home in episodes up to this many times as long as its own.
+# Shots or evaluations for each angle. With fewer, a search from a far start has hardly begun.
+_GUIDED_LENGTHS = {"state": 60, "cloner": 300}
 _FIXED = {"control": None, "absolute": False, "shots_per_step": None, "runs_per_angle": None}
 
 
@@ -61,7 +63,7 @@ def misfit(
 
 def fitting_brief(recipe: Recipe, env_id: str, keywords: Mapping[str, Any]) -> Brief:
     """The brief on which a policy from `recipe` would play. Refuses a task that does not fit."""
-    home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
+    home = home_brief(recipe)
     with torch.random.fork_rng(devices=[]):
         make_network(recipe, home)  # It refuses a control or an ansatz that it cannot serve.
     brief = Episodes(env_id, 1, **{**recipe.own_keywords, **keywords}).brief
@@ -76,8 +78,7 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
     if control == "gates":
         return gate_unproven(recipe, brief, keywords)
     if control == "direct":
-        home = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
-        return _other_prior(recipe, home, brief)
+        return _other_prior(recipe, brief)
     if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
         fidelity = np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)  # At the start.
         enough = brief.shots * (1 - fidelity) >= _ONSETS[control] * brief.n_angles**2 * fidelity
@@ -86,12 +87,25 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
     return None
 
 
-def _other_prior(recipe: Recipe, home: Brief, brief: Brief) -> str | None:
+def _other_prior(recipe: Recipe, brief: Brief) -> str | None:
     """These policies have learned what their own task hides."""
-    then, now = _prior(home), _prior(brief)
+    then, now = _prior(home_brief(recipe)), _prior(brief)
     if other := [key for key in then if then[key] != now[key]]:
         return f"it was trained on {recipe.env_id}, which has another {other[0]}"
     return None
+
+
+def home_brief(recipe: Recipe) -> Brief:
+    """That of the task on which a policy is trained."""
+    return Episodes(recipe.env_id, 1, **recipe.env_keywords).brief
+
+
+def remoteness(recipe: Recipe, brief: Brief) -> tuple[bool, bool, bool, float]:
+    """A key that sorts policies by how like `brief` their own task is."""
+    home = home_brief(recipe)
+    sizes = {getattr(one.model, "n_qubits", one.n_angles) for one in (home, brief)}
+    ratio = _length(brief) / _length(home)
+    return len(sizes) > 1, recipe.env_id != brief.id, ratio > _LONGER, ratio + 1 / ratio
 
 
 def outgrown(recipe: Recipe, brief: Brief) -> bool:
@@ -99,13 +113,17 @@ def outgrown(recipe: Recipe, brief: Brief) -> bool:
 
     PPO has learned to probe in single directions over a short episode, which levels off.
     """
-    learned = (
-        recipe.keywords["control"] == "direct" and recipe.options["method"] != "backpropagation"
-    )
-    if not learned or brief.kind != "state" or brief.model.drift:
+    if recipe.keywords["control"] != "direct" or recipe.options["method"] == "backpropagation":
         return False
-    own = Episodes(recipe.env_id, 1, **recipe.env_keywords).brief.shots
-    return brief.shots > max(2 * own, _GUIDED_SHOTS * brief.n_angles)
+    if brief.kind not in _GUIDED_LENGTHS or brief.model.drift:
+        return False
+    least = _GUIDED_LENGTHS[brief.kind] * brief.n_angles
+    return _length(brief) > max(_LONGER * _length(home_brief(recipe)), least)
+
+
+def _length(brief: Brief) -> int:
+    """The evaluations of a photonic task, and else the shots."""
+    return brief.model.schedule.evaluations if brief.steps is None else brief.shots
 
 
 def _prior(brief: Brief) -> dict[str, Any]:

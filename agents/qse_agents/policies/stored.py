@@ -15,7 +15,7 @@ from qse_agents.policies.curve import read_curve
 from qse_agents.policies.folders import RECORD, WEIGHTS
 from qse_agents.policies.players import make_network, playing
 from qse_agents.policies.recipe import TRAINING_KEYWORDS, Recipe, training_command
-from qse_agents.policies.scope import misfit, outgrown, task_record, unproven
+from qse_agents.policies.scope import misfit, outgrown, remoteness, task_record, unproven
 from qse_agents.presets import PRESETS, preset
 from qse_agents.storage import PathLike, read_record, write_record
 from qse_gym.catalog import default_control
@@ -104,10 +104,7 @@ class ShippedPolicy(PolicyAgent):
         control = keywords.get("control", default_control(brief.id))
 
         def distance(policy: StoredPolicy) -> tuple[Any, ...]:
-            ratio = brief.shots / policy.task.get("shots", brief.shots)
-            foreign = policy.recipe.env_id != brief.id
-            resized = policy.task.get("n_qubits") != getattr(brief.model, "n_qubits", None)
-            return resized, foreign, ratio + 1 / ratio
+            return remoteness(policy.recipe, brief)
 
         # Only an algorithm with no policy for this control falls back, and then on its usual one.
         offered = [one for one in self.policies if one.control == control]

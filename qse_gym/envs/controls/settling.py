@@ -46,7 +46,9 @@ PHOTONIC = {
 
 
 def settles(brief: Brief) -> bool:
-    """Whether one long step can stand for several: not where each run or bitstring is read."""
+    """Whether one long step can stand for several: not under drift, or where each run is read."""
+    if getattr(brief.model, "drift", None):
+        return False
     if brief.kind != "state":
         return brief.kind in PHOTONIC
     return brief.model.readout == "counts" and brief.model.count_law.name == "geometric"

@@ -24,7 +24,7 @@ from qse_agents.study.runner import run_jobs
 from qse_agents.study.statistics import PointEstimate, stratified_draws, stratified_estimate
 from qse_gym.envs.core import Episodes
 
-STEPS = 200_000
+STEPS = 500_000
 TUNING_SEED, TUNING = 0, {"episodes": 24, "seed": 5}
 SEEDS, HELD_OUT = (2027, 2028, 2029), {"episodes": 48, "seed": 2027}
 
@@ -76,6 +76,11 @@ TASKS = {
         "QSE-GHZ-v0",
         {"n_qubits": 32, "spread": 0.4, "shots": 1_000_000, "runs_per_step": 128},
         [UNIFORM, BY_SIZE, SMALLEST],
+    ),
+    "far": Task(
+        "QSE-GHZ-v0",
+        {"n_qubits": 32, "spread": 0.5, "shots": 10_000_000, "runs_per_step": 512},
+        [UNIFORM, BY_SIZE, BY_SPREAD],
     ),
     "wide": Task(
         "QSE-GHZ-v0",

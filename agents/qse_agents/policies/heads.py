@@ -34,7 +34,7 @@ class Shape:
     centred: bool = False
     annealed: bool = False
     critic: bool = True
-    bounded: bool = False  # Under "direct": whether the probes' mirroring and radius are held in.
+    bounded: bool = False  # Under "direct" and "es": whether probes are kept from growing too wide.
     value_unit: float = 1.0  # Of the critic's output, whose noise must stay below a step's reward.
     first_gain: float = 0.5  # Under "direct", unless dense: on the last slope, before training.
     ladder: float = 0.0  # Where a probe has passes: see `LadderHead`. 0 leaves M free.
@@ -189,9 +189,14 @@ class ESHead(Head):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
         self.per_angle = 0
+        # With `bounded`, the most that the log radius may rise above that rule. Under hea, a probe
+        # causes less loss than its squared radius.
+        self.wider = 0.5 if getattr(shape.brief.model, "ansatz", None) == "hea" else self._UNIT
 
     def act(self, out: Outputs, frames: Tensor) -> tuple[Tensor, Tensor]:
         radius, rate = (self._UNIT * out.others).split(1, -1)
+        if self.shape.bounded:  # Probes that cause all of the loss would hold the counts down.
+            radius = torch.where(radius > 0, self.wider * (radius / self.wider).tanh(), radius)
         log_radius = radius - self._UNIT - _LOG_UNIT * Summary.of(frames).level / 2
         units = frames.new_tensor([self._UNIT * self._PER_LOG, self._UNIT])
         return torch.cat([1 + self._PER_LOG * log_radius, rate], -1), out.log_std + units.log()

@@ -46,14 +46,18 @@ def along_training(
     found = [_slope(loss, path[k], plane, step) for k, plane in enumerate(planes)]
     slopes, noise = (np.array(part) for part in zip(*found, strict=True))
     constant = diagnostics.pl_constant(gaps[:end], slopes)
-    flow = diagnostics.flow_time(path[: end + 1], [*slopes, slopes[-1]])
+    # The points lie too far apart to project a move on a slope. But gradient flow takes the time
+    # ΔL/|∇L|² to gain ΔL.
+    squares = np.square(slopes).sum(axis=1)
+    between = (squares + np.append(squares[1:], squares[-1])) / 2
+    flow = -np.diff(np.minimum.accumulate(gaps[: end + 1])) @ (1 / between.clip(1e-300))
     falls = np.log(gaps[: end + 1].clip(gaps[0] / FALL**2))
     even = np.linspace(times[0], times[end], 100)  # So that the dense early points weigh no more.
     return result | {
-        "ratios": (np.square(slopes).sum(axis=1) / (2 * gaps[:end])).tolist(),
+        "ratios": (squares / (2 * gaps[:end])).tolist(),
         "noise": (noise / (2 * gaps[:end])).tolist(),
         "constant": constant,
-        "predicted": 2 * constant * flow / (times[end] - times[0]),
+        "predicted": float(2 * constant * flow / (times[end] - times[0])),
         "measured": diagnostics.empirical_rate(
             even, np.exp(np.interp(even, times[: end + 1], falls))
         ),

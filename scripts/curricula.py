@@ -64,6 +64,7 @@ class Task(NamedTuple):
     keywords: dict[str, Any]
     arms: list[Arm]
     settings: str = "".join(SETTINGS)
+    seeds: Sequence[int] = SEEDS
 
 
 UNIFORM = Arm("uniform")
@@ -81,6 +82,7 @@ TASKS = {
         "QSE-GHZ-v0",
         {"n_qubits": 32, "spread": 0.5, "shots": 10_000_000, "runs_per_step": 512},
         [UNIFORM, BY_SIZE, BY_SPREAD],
+        seeds=range(2027, 2035),  # Trainings differ widely here.
     ),
     "wide": Task(
         "QSE-GHZ-v0",
@@ -156,7 +158,7 @@ def report(task: Task, best: dict[str, str], store: Store, workers: int) -> None
     baseline = None
     for arm in task.arms:
         setting = best[arm.like or arm.label]
-        jobs = [trial(task, arm, setting, seed, HELD_OUT) for seed in SEEDS]
+        jobs = [trial(task, arm, setting, seed, HELD_OUT) for seed in task.seeds]
         errors = errors_of(jobs, store, workers)
         median, gain = stratified_estimate(errors, np.median), ""
         if baseline is None:

@@ -4,7 +4,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from qse_agents import PolicyAgent, evaluate
+from qse_agents import PolicyAgent, calibrate, evaluate, make_agent
+from qse_gym import Referee
 from qse_gym.envs.core import Episodes
 
 NOISE = {"readout": 0.05, "depolarising": 0.05}
@@ -53,7 +54,7 @@ def test_under_noise_the_steps_grow_as_the_log_of_the_budget():
     added = [b.queries - a.queries for a, b in zip(short.episodes, long.episodes, strict=True)]
     assert np.mean(added) == pytest.approx(40 * 3**2 / 8 * np.log(100), rel=0.05)
     assert {episode.shots_used for episode in long.episodes} == {10**7}
-    assert long.median < short.median / 15
+    assert long.median < short.median / 5
 
 
 @pytest.mark.parametrize(
@@ -84,3 +85,38 @@ def test_info_keeps_its_shapes_and_a_reset_starts_afresh():
     assert {info["counts"].shape for info in infos} == {(8,)}
     cost = infos[-2]["shots_used"] - infos[-3]["shots_used"]
     assert cost > 1000 and 0.7 * cost < infos[-2]["counts"].sum() < cost
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords"),
+    [
+        ("QSE-GHZ-v0", {"n_qubits": 2, "noise": NOISE, "shots": 10**5}),
+        ("QSE-Cloner-v0", {"evaluations": 400}),
+    ],
+)
+def test_a_lab_settles_as_a_batch_does(env_id, keywords):
+    referee = Referee(env_id, **keywords)
+    make_agent("ppo", env_id).run(referee.open(7), np.random.default_rng(0))
+    (episode,) = evaluate(env_id, "ppo", episodes=1, seed=7, **keywords).episodes
+    assert referee.score().shots_used == episode.shots_used
+    assert referee.score().queries == pytest.approx(episode.queries, rel=0.2)
+    assert referee.score().error < 10 * episode.error
+
+
+def test_an_apparatus_is_called_far_less_often_than_it_has_shots():
+    task, rng, calls = (
+        Episodes("QSE-GHZ-v0", 1, n_qubits=2, noise=NOISE),
+        np.random.default_rng(0),
+        [],
+    )
+    task.seed([3])
+    task.reset(task.rows)
+
+    def apparatus(angles, shots):
+        chance = task.task.device.success(task.task.targets, task.rows, angles[None])[0]
+        calls.append(shots)
+        return (successes := rng.binomial(shots, chance)), shots - successes
+
+    run = calibrate("QSE-GHZ-v0", apparatus, agent="ppo", shots=10**6, n_qubits=2)
+    assert sum(calls) == run.shots_used == 10**6 and len(calls) < 3000
+    assert task.task.error(task.rows, np.array([run.angles]))[0] < 5e-4

@@ -6,13 +6,10 @@ import numpy as np
 import pytest
 
 from qse_agents import evaluate, make_agent
-from qse_agents.agent import play
 from qse_agents.policies.recipe import task_keywords
 from qse_agents.policies.stored import StoredPolicy
 from qse_agents.presets import PRESETS
-from qse_agents.trials import begun
 from qse_gym import Referee
-from qse_gym.sampling.streams import episode_seeds
 
 FOLDERS = sorted((PRESETS / "policies").iterdir())
 
@@ -56,17 +53,11 @@ def test_a_noise_floor_does_not_drive_ppo_away(noise):
     assert result.median < 8 * 49 / 8e4 and result.errors.max() < 0.1
 
 
-def test_a_start_near_a_flat_direction_catches_up():
-    """This instance ends where two of a qubit's three angles nearly coincide."""
-    seed = episode_seeds(11, 131)[-1]
-    errors = {}
-    for settle in (False, True):
-        core = begun("QSE-GHZ-v0", [seed], {"shots": 10**6, "settle": settle})
-        agent = make_agent("ppo").fitted("QSE-GHZ-v0", core.brief, {})
-        for _ in play(core, agent):
-            pass
-        errors[settle] = core.report(core.rows)["infidelity"][0]
-    assert errors[True] < errors[False] / 4
+def test_starts_near_a_flat_direction_catch_up():
+    """A few of these end where two of a qubit's three angles nearly coincide."""
+    how = {"episodes": 128, "seed": 2027, "shots": 10**7}
+    plain, settled = (evaluate("QSE-GHZ-v0", "ppo", settle=s, **how).errors for s in (False, True))
+    assert settled.mean() < 3 * 49 / 4e7 < plain.mean() / 2
 
 
 def test_readout_error_does_not_hold_amortised_back_on_two_qubits():

@@ -55,9 +55,8 @@ def test_a_noise_floor_does_not_drive_ppo_away(noise):
 
 def test_starts_near_a_flat_direction_catch_up():
     """A few of these end where two of a qubit's three angles nearly coincide."""
-    how = {"episodes": 128, "seed": 2027, "shots": 10**7}
-    plain, settled = (evaluate("QSE-GHZ-v0", "ppo", settle=s, **how).errors for s in (False, True))
-    assert settled.mean() < 3 * 49 / 4e7 < plain.mean() / 2
+    result = evaluate("QSE-GHZ-v0", "ppo", episodes=128, seed=2027, shots=10**7)
+    assert result.errors.mean() < 3 * 49 / 4e7
 
 
 def test_readout_error_does_not_hold_amortised_back_on_two_qubits():

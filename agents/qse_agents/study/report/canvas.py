@@ -28,7 +28,8 @@ STYLE: Any = {
     "lines.markersize": 4,
     "pdf.fonttype": 42,
 }
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666"]
+_COLOURS += ["#882255", "#999933"]
 _PER_PAGE = 12
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

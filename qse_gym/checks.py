@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 
 from qse_gym.errors import InputError, InputTypeError
@@ -85,6 +86,13 @@ def real(name: str, value: object, low: float = -math.inf, high: float = math.in
         span = f"be at least {low:g}" if high == math.inf else f"lie between {low:g} and {high:g}"
         raise InputError(f"{name} must {span}, got {value!r}.")
     return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """`value`, which must be True or False: a word such as "no" would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputTypeError(f"{name} must be true or false, got {value!r}.")
+    return bool(value)
 
 
 def qubit_count(value: object, low: int = 1) -> int:

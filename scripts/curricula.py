@@ -70,18 +70,20 @@ class Task(NamedTuple):
 UNIFORM = Arm("uniform")
 BY_SIZE = Arm("`widening`, qubits", "widening", {"keyword": "n_qubits"})
 BY_SPREAD = Arm("`widening`, spread", "widening", {"keyword": "spread"})
+# Tuning on one seed may have been unlucky for the baseline.
+UNIFORM_LIKE = Arm("uniform, with that setting", like=BY_SIZE.label)
 SMALLEST = Arm("2 qubits only", keywords={"n_qubits": 2})
 SPREADS = [*Widening().ladder(8, 1.0)[:-1], {"spread": 1.0}]
 TASKS = {
     "many": Task(
         "QSE-GHZ-v0",
         {"n_qubits": 32, "spread": 0.4, "shots": 1_000_000, "runs_per_step": 128},
-        [UNIFORM, BY_SIZE, SMALLEST],
+        [UNIFORM, BY_SIZE, UNIFORM_LIKE, SMALLEST],
     ),
     "far": Task(
         "QSE-GHZ-v0",
         {"n_qubits": 32, "spread": 0.5, "shots": 10_000_000, "runs_per_step": 512},
-        [UNIFORM, BY_SIZE, BY_SPREAD],
+        [UNIFORM, BY_SIZE, UNIFORM_LIKE, BY_SPREAD],
         seeds=range(2027, 2035),  # Trainings differ widely here.
     ),
     "wide": Task(

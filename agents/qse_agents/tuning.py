@@ -114,7 +114,9 @@ def searched_task(
     agent: str, env_id: str, keywords: Mapping[str, Any], search: Mapping[str, Any] | None = None
 ) -> tuple[dict, Task]:
     """The ranges of `agent`'s options, and the task. Refuses what does not fit."""
-    ours, kind = checks.choose("agent to tune", agent, tables("search")), task_kind(env_id)
+    if agent not in (tunable := tables("search")):
+        raise InputError(f"{agent!r} cannot be tuned. These can: {', '.join(tunable)}.")
+    ours, kind = tunable[agent], task_kind(env_id)
     spans = ours if search is None else dict(search)
     ranges = {name: span for name, span in spans.items() if isinstance(span, list)}
     for name, span in ranges.items():

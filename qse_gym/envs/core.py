@@ -1,6 +1,7 @@
 """The one batched episode loop behind `gym.Env`, Gymnasium's `VectorEnv` and SB3's `VecEnv`."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,11 +12,11 @@ from qse_gym.backends.inputs import all_finite
 from qse_gym.catalog import default_control
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Meter, Readings
-from qse_gym.envs.controls import control_class
-from qse_gym.envs.experiment import Experiment, make_task, task_kind
+from qse_gym.envs.controls import CONTROLS, control_class
+from qse_gym.envs.experiment import Experiment, make_task, task_class, task_kind
 from qse_gym.envs.rewards import Outcome, make_reward
 from qse_gym.envs.scores import Scorer
-from qse_gym.errors import InputError
+from qse_gym.errors import InputError, InputTypeError
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import episode_seeds
 from qse_gym.tasks.base import Task
@@ -32,6 +33,12 @@ class Transition(NamedTuple):
     truncated: np.ndarray  # The step cap is reached, or the agent is lost.
     censored: np.ndarray
     any_done: bool
+
+
+def _refuse_other_controls(keywords: Iterable[str]) -> None:
+    for key, name in itertools.product(sorted(keywords), CONTROLS):
+        if key in checks.options_of(control_class(name)):
+            raise InputTypeError(f"{key} is a keyword of control={name!r}.")
 
 
 class Episodes:
@@ -59,6 +66,7 @@ class Episodes:
         keywords = self.task_keywords = {key: keywords[key] for key in keywords if key not in own}
         if not isinstance(env_id, Task):
             others = [*checks.options_of(cls), *checks.options_of(Episodes), "render_mode"]
+            _refuse_other_controls(keywords.keys() - {*checks.options_of(task_class(env_id))})
             keywords = cls.task_keywords(task_kind(env_id), keywords)
             env_id = make_task(env_id, self.size, keywords, others)
         self.task, self.brief = env_id, env_id.brief

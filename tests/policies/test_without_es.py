@@ -98,3 +98,31 @@ def test_a_shared_filter_serves_sizes_that_it_could_not_train_on(tmp_path):
     )
     result = evaluate("QSE-GHZ-v0", policy, episodes=4, n_qubits=10, shots=10**5)
     assert result.errors.mean() < 2 * 21**2 / 4e5
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"settle": "no"}, "settle must be true or false"),
+        ({"control": "direct", "absolute": "no"}, "absolute must be true or false"),
+        ({"runs_per_angle": 0.2}, "keyword of control='direct'"),
+    ],
+)
+def test_a_control_keyword_is_checked(keywords, cause):
+    with pytest.raises(TypeError, match=cause):
+        gym.make("QSE-GHZ-v0", **keywords)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "keywords", "cause"),
+    [
+        ("QSE-MeshCloner-v0", {}, "no mesh-cloner task"),
+        ("QSE-Cloner-v0", {"drift_deg": 0.1}, "only a still cloner"),
+        ("QSE-Haar-v0", {"n_qubits": 3}, "needs ansatz='local'"),
+    ],
+)
+def test_amortised_suggests_no_training_that_it_would_refuse(env_id, keywords, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        evaluate(env_id, "amortised", episodes=1, **keywords)
+    with pytest.raises(InputError, match=cause):
+        train("amortised", env_id, out=tmp_path, **keywords)

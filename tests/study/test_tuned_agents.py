@@ -51,6 +51,13 @@ def test_a_bad_tuning_is_refused_before_any_work(design, cause):
         make_plan(design)
 
 
+@pytest.mark.parametrize("more", [{"landscape": True}, {"tune": {"trials": 2}}])
+def test_a_key_that_no_agent_would_heed_is_refused(more):
+    design = {"agents": [{"name": "spsa"}], "environments": [{"id": "QSE-Qubit-v0", **more}]}
+    with pytest.raises(InputError, match="needs an agent with a"):
+        make_plan(design)
+
+
 def test_a_ratio_keeps_instances_paired():
     errors = np.random.default_rng(0).lognormal(size=(3, 20))
     assert ratio(3 * errors, errors) == pytest.approx((3, 3, 3))

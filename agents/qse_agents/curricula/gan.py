@@ -15,7 +15,6 @@ from qse_agents.policies.recipe import Recipe
 from qse_agents.policies.training_env import TrainingEnv
 from qse_agents.storage import parse_record, stamped, write_record
 from qse_gym import checks
-from qse_gym.errors import InputTypeError
 
 STATE = "discriminator.safetensors"
 _POINTS = 16  # Of the log. The discriminator is saved at each.
@@ -34,8 +33,7 @@ class Gan(Plan):
     def __post_init__(self) -> None:
         object.__setattr__(self, "shots", checks.shot_count(self.shots))
         object.__setattr__(self, "fit_steps", checks.whole("fit_steps", self.fit_steps, 1, 10**4))
-        if not isinstance(self.paired, bool):
-            raise InputTypeError(f"paired must be true or false, got {self.paired!r}.")
+        checks.flag("paired", self.paired)
 
     def attach(
         self, recipe: Recipe, envs: TrainingEnv, network: torch.nn.Module, out: Path

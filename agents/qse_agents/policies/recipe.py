@@ -74,6 +74,8 @@ class Recipe:
         in_runs = ["runs"] * (keywords.get("runs_per_angle") is not None)
         values = _preset(algorithm, kind, str(control), f"{control} {env_id}", *in_runs)
         defaults, usual_steps = values.pop("keywords"), values.pop("steps")
+        if any(key.partition(".")[0] == "curriculum" for key in options or ()):
+            raise InputError("The options of a curriculum need --curriculum NAME.")
         checks.require_keywords(options or (), values, f"option of {algorithm}")
         values = validated(Options, values | dict(options or {})).model_dump(exclude_unset=True)
         steps = checks.whole("steps", usual_steps if steps is None else steps)

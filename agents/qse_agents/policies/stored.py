@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from qse_agents.agent import PolicyAgent
+from qse_agents.policies.amortised.players import require_learnable
 from qse_agents.policies.checkpoint import CHECKPOINT, read_tensors, write_tensors
 from qse_agents.policies.curve import read_curve
 from qse_agents.policies.folders import RECORD, WEIGHTS
@@ -118,6 +119,8 @@ class ShippedPolicy(PolicyAgent):
             if not (reason := reason or unproven(policy.recipe, brief, keywords)):
                 return policy.fitted(env_id, brief, keywords)
             reasons.append(reason)
+        if self.algorithm == "amortised":  # Else the command below would be refused in turn.
+            require_learnable(brief)
         reason = reasons[0] if reasons else f"none is shipped for {brief.kind} tasks"
         raise _refusal(self.algorithm, reason, env_id, keywords)
 

@@ -132,6 +132,7 @@ def _tasks(design: Design) -> Iterator[_Task]:
             agents = [
                 a for name in labels for a in checks.choose("entry of agents", name, by_label)
             ]
+            _require_takers(table, agents)
             budgets: list[Any] = sorted(table.budgets or design.budgets or ()) or [None]
             instances = table.instances or design.instances
             checks.whole("diagnostics", table.diagnostics, 0, instances)
@@ -141,6 +142,14 @@ def _tasks(design: Design) -> Iterator[_Task]:
             )
         for choice in choices:
             yield _Task(key, table, given | choice, agents, budgets, instances)
+
+
+def _require_takers(table: EnvironmentTable, agents: list[_Agent]) -> None:
+    """Refuse a key that none of the table's agents would heed."""
+    for key, needed in {"landscape": "train", "train": "train", "tune": "tune"}.items():
+        given = key in table.model_fields_set and getattr(table, key)
+        if given and all(getattr(agent.spec, needed) is None for agent in agents):
+            raise InputError(f"{key} needs an agent with a {needed} table.")
 
 
 def _settings(tasks: list[_Task]) -> Iterator[str]:
@@ -185,7 +194,7 @@ def _runs(
         else:
             brief, about["trained_on"], trainings = _trainings(env_id, given, spec, seeds)
         if (traced or task.table.landscape) and getattr(brief.model, "ansatz", "") == "gates":
-            raise InputError("diagnostics follow angles, and this agent builds gates.")
+            raise InputError("diagnostics and landscape take no agent that builds gates.")
         tuning = _tuning(task.table, given, spec, agent=source, files=files)
         size = getattr(brief.model, "n_qubits", None)
         cell = dict(zip(CELL, (setting, condition, size, brief.shots, spec.title), strict=True))

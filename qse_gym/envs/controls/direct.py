@@ -67,9 +67,10 @@ class DirectControl(Control):
         absolute: bool = False,
         runs_per_angle: float | None = None,
     ) -> None:
-        d, self.absolute, self.chosen = brief.n_angles, bool(absolute), shots_per_step == "chosen"
+        d, self.chosen = brief.n_angles, shots_per_step == "chosen"
+        self.absolute = checks.flag("absolute", absolute)
         if brief.steps is None and shots_per_step is not None:
-            raise InputError(f"A {brief.kind} task takes whole evaluations: set runs_per_step.")
+            raise InputError("A photonic task takes whole evaluations: set runs_per_step.")
         n_actions = 2 * d + 2 * (not absolute) + brief.passes + self.chosen
         super().__init__(brief, size, streams, n_actions, COUNTS * d + brief.n_counts + SUMMARY)
         self.in_runs = runs_per_angle is not None

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Meter, Readings
 from qse_gym.envs.controls.base import PER_ANGLE, SUMMARY, Control, Taken, clip, track
@@ -42,7 +43,7 @@ class GuidedControl(Control):
         self.offsets = np.zeros((size, d))  # Of the last probe from the centre.
         self.last = np.zeros(size)  # log(1 + count) of the last step that has settled.
         self.patience = max(LEAST_PATIENCE, PATIENCE_RUNS * d * d // brief.runs)
-        settle = settle and settles(brief)
+        settle = checks.flag("settle", settle) and settles(brief)
         self.settling = Settling(brief, self.estimate, self.offsets) if settle else None
 
     def reset(self, rows: np.ndarray) -> None:

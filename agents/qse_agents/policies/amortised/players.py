@@ -14,7 +14,6 @@ from qse_agents.policies.amortised.filter import Filter
 from qse_agents.policies.amortised.frames import frame_of
 from qse_agents.policies.amortised.plates import PlateNetwork
 from qse_agents.policies.recipe import Recipe
-from qse_gym import checks
 from qse_gym.envs.controls.direct import COUNTS
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
@@ -88,17 +87,25 @@ class PlatePlayer(Player):
             total += network.angles(belief)[0].numpy()
 
 
+def require_learnable(brief: Brief) -> None:
+    """Refuse a task that has no differentiable form."""
+    if brief.kind not in ("state", "heisenberg", "cloner"):
+        raise InputError(f"amortised learns no {brief.kind} task. Use bayes or an ES.")
+    if brief.kind != "cloner":
+        frame_of(brief)
+    elif brief.model.drift:
+        raise InputError("amortised learns only a still cloner. Under drift, use bayes.")
+
+
 def make_network(recipe: Recipe, brief: Brief) -> nn.Module:
     """The untrained network for a task."""
-    checks.one_of("kind of task for amortised", brief.kind, ["state", "heisenberg", "cloner"])
+    require_learnable(brief)
     wanted = {"control": "direct", "absolute": True}
     for key, value in (wanted | ({"shots_per_step": "chosen"} if brief.steps else {})).items():
         if recipe.keywords.get(key) != value:
             raise InputError(f"amortised acts with {key}={value!r}.")
     hidden = recipe.options["hidden"]
     if brief.kind == "cloner":
-        if brief.model.drift:
-            raise InputError("amortised learns only a still cloner. Under drift, use bayes.")
         return PlateNetwork(brief, hidden, recipe.options["horizon"])
     drifts = bool(getattr(brief.model, "drift", None))
     shared = recipe.options.get("shared", False)

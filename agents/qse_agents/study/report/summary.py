@@ -58,11 +58,12 @@ def by_task(cells: Sequence[Cell]) -> Iterator[tuple[Cell, dict[str, str]]]:
 def scores(cells: Sequence[Cell]) -> Rows:
     """Every agent on every task."""
     for cell, row in by_task(cells):
+        mean = {} if cell.summarised_by == "mean" else {"Mean": number(cell.errors.mean())}
         yield row | {
             "Shots": f"{cell.budget:,}",
             "Seeds × instances": "{} × {}".format(*cell.errors.shape),
             f"Error: {_NAMES[cell.summarised_by]} [95%]": interval(cell.estimate),
-            "Mean": number(cell.errors.mean()),
+            **mean,
             "Limit on mean": number(cell.limit),
             "Mean / limit": number(cell.limit and cell.errors.mean() / cell.limit, ",.2f"),
         }
@@ -114,7 +115,7 @@ def costs(results: Results) -> Rows:
     for agent, mean in means.iterrows():
         yield {
             "Agent": agent,
-            "Shots a training": number(mean.training_shots, ",.0f"),
+            "Shots a training or tuning": number(mean.training_shots, ",.0f"),
             "Wall seconds a training": number(mean.training_seconds, ".1f"),
             "CPU seconds a training": number(mean.training_cpu_seconds, ".1f"),
             "Wall ms an episode": number(1e3 * mean.episode_seconds, ",.1f"),

@@ -72,8 +72,6 @@ USED_FOR_THE_REFUSALS: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Interferometer-v0", {"spread": 0.05, "evaluations": 50}),
     ("QSE-Interferometer-v0", {"n_modes": 5, "spread": 0.2, "samples_per_evaluation": 50}),
     ("QSE-Eavesdrop-v0", {"offset_deg": 3, "abort_above": 0.2}),
-]
-HELD_OUT: list[tuple[str, dict[str, Any]]] = [
     (GHZ, {"n_qubits": 5, "spread": 0.12, "shots": 2500}),
     (GHZ, {"n_qubits": 8, "spread": 0.25, "shots": 1200}),
     (GHZ, {"n_qubits": 1, "spread": 0.3, "shots": 200}),
@@ -88,6 +86,20 @@ HELD_OUT: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Cloner-v0", {"drift_deg": 0.3, "evaluations": 150}),
     ("QSE-Interferometer-v0", {"n_modes": 4, "n_photons": 3, "spread": 0.15, "evaluations": 40}),
     ("QSE-Eavesdrop-v0", {"offset_deg": 20, "evaluations": 30}),
+]
+HELD_OUT: list[tuple[str, dict[str, Any]]] = [  # Most are just inside what the policies accept.
+    (GHZ, {"n_qubits": 2, "spread": 0.1, "shots": 4900}),
+    (GHZ, {"n_qubits": 1, "spread": 0.25, "shots": 400}),
+    (GHZ, {"spread": 0.15, "shots": 3200, "noise": STRONG}),
+    (GHZ, {"spread": 0.2, "shots": 1800, "noise": {"correlation": 0.5}}),
+    (GHZ, {"n_qubits": 4, "spread": 0.32, "shots": 210}),
+    ("QSE-Dicke-v0", {"n_qubits": 5, "spread": 0.15, "shots": 5200}),
+    ("QSE-Dicke-v0", {"n_qubits": 6, "spread": 0.27, "shots": 440}),
+    ("QSE-Squeezed-v0", {"spread": 0.12, "shots": 5000}),
+    ("QSE-Custom-v0", {"target": [1, 0, 0, 0], "spread": 0.2, "shots": 4800}),
+    ("QSE-Custom-v0", {"target": [1, 0], "spread": 0.1, "shots": 6000}),
+    ("QSE-Cloner-v0", {"asymmetry": -0.5, "loss": 0.4}),
+    ("QSE-Cloner-v0", {"asymmetry": 0.8, "n_angles": 3}),
 ]
 
 

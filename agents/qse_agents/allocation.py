@@ -12,6 +12,7 @@ from qse_gym.envs.lab import BudgetSpent, Lab
 MAX_RUNS = 2**20  # In one round of probes, so that memory does not grow with the budget.
 _LAG = 2.0  # Noise keeps the centre within this many times the measured loss of its average.
 _WANDER = 1.2  # And its squared distance within this many times that of a random walk.
+_MEMORIES = 2  # Under a stated drift, older shots than this × its memory count for nothing.
 _SMOOTHING = 0.3  # The weight of one round in the measured loss.
 
 
@@ -44,7 +45,9 @@ class Allocator:
         self.rounds = 0
         self.loss = 1.0  # A running geometric mean of 1 / (1 + mean score).
         self._mean_loss = 1.0  # Over the same shots as the answer.
-        self.age = 0  # Shots since the optimum was last seen to move.
+        self.age = 0.0  # Shots since the optimum was last seen to move.
+        drift = getattr(lab.brief.model, "drift", None) if lab.brief.kind == "state" else None
+        self._oldest = _MEMORIES * drift.memory if drift else math.inf
         self._spent = 0  # In the last round.
         self._centre = lab.brief.start  # After the last round.
         self._wander = 0.0  # The squared lag, had the centre's moves been independent.
@@ -63,7 +66,7 @@ class Allocator:
             raise BudgetSpent("The shots ran out within a round.")
         scores, mean = guarded_scores(readings.score, readings.complete, self.runs)
         self.rounds, self._spent = self.rounds + 1, lab.shots_used - before
-        self.age += self._spent
+        self.age = min(self.age + self._spent, self._oldest)
         weight = max(_SMOOTHING, 1 / self.rounds)
         self.loss = self.loss ** (1 - weight) / (1 + mean) ** weight
         return scores

@@ -177,3 +177,7 @@ def test_a_covariance_too_large_for_memory_is_refused():
     lab = scripted_lab(None, 50_000, 10)
     with pytest.raises(ValueError, match="50,000 angles needs"):
         make_agent("cmaes").run(lab, np.random.default_rng(0))
+
+
+def test_es_keeps_track_of_a_stated_drift_over_a_long_episode():
+    assert evaluate("QSE-Track-v0", "es", episodes=2, seed=2027, shots=300_000).errors.max() < 0.06

@@ -1,9 +1,9 @@
 """Which tasks a policy can act on, and which of those a shipped policy is known to solve."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from qse_agents.policies.gate_scope import gate_misfit, gate_unproven
@@ -15,7 +15,10 @@ from qse_gym.physics import cloner
 from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
-_ONSETS = {"guided": 0.5, "angles": 5.0, "es": 5.0}
+# The second figure is for a start that is closer than those of training, which it first overshoots.
+_ONSETS = {"guided": (0.5, 2.0), "angles": (5.0, 5.0), "es": (5.0, 5.0)}
+_CLOSE = 0.75
+_MOST_ASYMMETRY = 0.5
 _LONGER = 2  # A policy is at home in episodes up to this many times as long as its own.
 # Shots or evaluations for each angle. With fewer, a search from a far start has hardly begun.
 _GUIDED_LENGTHS = {"state": 60, "cloner": 300}
@@ -79,12 +82,24 @@ def unproven(recipe: Recipe, brief: Brief, keywords: Mapping[str, Any]) -> str |
         return gate_unproven(recipe, brief, keywords)
     if control == "direct":
         return _other_prior(recipe, brief)
-    if brief.kind == "state" and model.ansatz == "local" and not isinstance(model.spread, str):
-        fidelity = np.exp(-brief.n_angles * (model.spread or 0) ** 2 / 4)  # At the start.
-        enough = brief.shots * (1 - fidelity) >= _ONSETS[control] * brief.n_angles**2 * fidelity
-        if not enough and "target_sampler" not in keywords:
+    if brief.kind == "cloner" and recipe.options["dense"]:  # It has learned where the optimum lies.
+        if abs(model.asymmetry - recipe.keywords.get("asymmetry", 0)) > _MOST_ASYMMETRY:
+            return "it was trained with a very different asymmetry"
+    elif brief.kind == "state" and "target_sampler" not in keywords:
+        fidelity = _first_fidelity(brief)
+        onset = _ONSETS[control][int(fidelity > _CLOSE)] * brief.n_angles**2 * fidelity
+        if brief.shots * (1 - fidelity) < onset:
             return f"{brief.shots:,} shots are too few for it to improve on a start this close"
     return None
+
+
+def _first_fidelity(brief: Brief) -> float:
+    """The most that the starting angles may have. A user's target may be the state at θ = 0."""
+    model = brief.model
+    near = model.ansatz == "local" or (brief.id == "QSE-Custom-v0" and model.spread)
+    if not near or isinstance(model.spread, str):
+        return 0.0
+    return math.exp(-3 * model.n_qubits * (model.spread or 0) ** 2 / 4)
 
 
 def _other_prior(recipe: Recipe, brief: Brief) -> str | None:

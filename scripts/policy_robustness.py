@@ -86,8 +86,6 @@ USED_FOR_THE_REFUSALS: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Cloner-v0", {"drift_deg": 0.3, "evaluations": 150}),
     ("QSE-Interferometer-v0", {"n_modes": 4, "n_photons": 3, "spread": 0.15, "evaluations": 40}),
     ("QSE-Eavesdrop-v0", {"offset_deg": 20, "evaluations": 30}),
-]
-HELD_OUT: list[tuple[str, dict[str, Any]]] = [  # Most are just inside what the policies accept.
     (GHZ, {"n_qubits": 2, "spread": 0.1, "shots": 4900}),
     (GHZ, {"n_qubits": 1, "spread": 0.25, "shots": 400}),
     (GHZ, {"spread": 0.15, "shots": 3200, "noise": STRONG}),
@@ -100,6 +98,18 @@ HELD_OUT: list[tuple[str, dict[str, Any]]] = [  # Most are just inside what the 
     ("QSE-Custom-v0", {"target": [1, 0], "spread": 0.1, "shots": 6000}),
     ("QSE-Cloner-v0", {"asymmetry": -0.5, "loss": 0.4}),
     ("QSE-Cloner-v0", {"asymmetry": 0.8, "n_angles": 3}),
+]
+HELD_OUT: list[tuple[str, dict[str, Any]]] = [  # Just inside what some of the policies accept.
+    (GHZ, {"n_qubits": 2, "spread": 0.12, "shots": 13_500}),
+    (GHZ, {"n_qubits": 1, "spread": 0.15, "shots": 4300}),
+    (GHZ, {"n_qubits": 1, "spread": 0.15, "shots": 16_000}),
+    (GHZ, {"spread": 0.25, "shots": 4400, "noise": STRONG}),
+    (GHZ, {"n_qubits": 5, "spread": 0.29, "shots": 320}),
+    ("QSE-Dicke-v0", {"spread": 0.2, "shots": 9200}),
+    ("QSE-Squeezed-v0", {"n_qubits": 3, "spread": 0.37, "shots": 120}),
+    ("QSE-Custom-v0", {"target": [1, 0, 0, 0], "spread": 0.15, "shots": 34_000}),
+    ("QSE-Cloner-v0", {"asymmetry": -0.3, "loss": 0.5}),
+    ("QSE-Cloner-v0", {"asymmetry": 0.3, "n_angles": 3, "evaluations": 20}),
 ]
 
 
@@ -143,6 +153,10 @@ def state_cases(agent: str, env_id: str, size: dict[str, Any]) -> Iterator[Case]
         runs |= {shots: [shots] for shots in (own, 10**3, 10**4)}
     if env_id in (TRACK, "QSE-Heisenberg-v0"):  # Scored over the budget, or planned by it.
         runs |= {10**n: [10**n] for n in (5, 6, 7)}
+    if (
+        env_id == TRACK
+    ):  # Every agent has long been steady by then, and its time grows as the shots.
+        del runs[10**7]
     for noise in noises.get(env_id, [{}, STRONG]):
         for shots, budgets in sorted(runs.items()):
             yield Case(
@@ -178,7 +192,7 @@ def affordable(agent: str, case: Case, count: int) -> int:
     """Fewer instances, where the steps grow in proportion to the shots."""
     shots = case.budgets[-1]
     if case.env_id == TRACK and shots > 2 * 10**4:
-        return min(count, 64 if shots <= 10**6 else 4)
+        return min(count, 64)
     if agent == "rl-es" and "noise" in case.keywords and shots > 10**4:
         return min(count, 16)
     slow = agent == "amortised" and case.env_id == "QSE-FaultyCloner-v0" and shots > 10**6

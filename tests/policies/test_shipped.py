@@ -53,6 +53,13 @@ def test_a_noise_floor_does_not_drive_ppo_away(noise):
     assert result.median < 8 * 49 / 8e4 and result.errors.max() < 0.1
 
 
+@pytest.mark.parametrize("n_qubits", [1, 2])
+@pytest.mark.parametrize("name", ["ppo", "a2c", "recurrent-ppo", "transformer"])
+def test_none_runs_away_on_fewer_qubits_than_it_trained_on(name, n_qubits):
+    result = evaluate("QSE-GHZ-v0", name, episodes=32, seed=2027, n_qubits=n_qubits, shots=30_000)
+    assert result.errors.mean() < 0.01
+
+
 def test_starts_near_a_flat_direction_catch_up():
     """A few of these end where two of a qubit's three angles nearly coincide."""
     result = evaluate("QSE-GHZ-v0", "ppo", episodes=128, seed=2027, shots=10**7)

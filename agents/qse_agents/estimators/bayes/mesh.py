@@ -74,8 +74,8 @@ class MeshPosterior:
 
     def searched(self, rng: np.random.Generator) -> Fit:
         """The best peak that is reached from the likeliest of many draws from the prior."""
-        guesses = self.spread * rng.standard_normal((_GUESSES, self.probes.shape[1]))
-        guesses = sorted(guesses, key=lambda errors: self._fit(errors, _MOST_BACKGROUND, 0).misfit)
+        draws = self.spread * rng.standard_normal((_GUESSES, self.probes.shape[1]))
+        guesses = sorted(draws, key=lambda errors: self._fit(errors, _MOST_BACKGROUND, 0).misfit)
         return min((self.climbed(guess) for guess in guesses[:_CLIMBED]), key=lambda f: f.misfit)
 
     def _shares(self, phases: np.ndarray) -> np.ndarray:

@@ -99,7 +99,7 @@ USED_FOR_THE_REFUSALS: list[tuple[str, dict[str, Any]]] = [
     ("QSE-Cloner-v0", {"asymmetry": -0.5, "loss": 0.4}),
     ("QSE-Cloner-v0", {"asymmetry": 0.8, "n_angles": 3}),
 ]
-HELD_OUT: list[tuple[str, dict[str, Any]]] = [  # Just inside what some of the policies accept.
+HELD_OUT: list[tuple[str, dict[str, Any]]] = [
     (GHZ, {"n_qubits": 2, "spread": 0.12, "shots": 13_500}),
     (GHZ, {"n_qubits": 1, "spread": 0.15, "shots": 4300}),
     (GHZ, {"n_qubits": 1, "spread": 0.15, "shots": 16_000}),

@@ -54,7 +54,7 @@ def test_an_id_selects_its_tuned_preset(agent, env_id):
 
 
 def test_an_agent_without_ranges_is_refused():
-    with pytest.raises(ValueError, match="Unknown agent to tune 'ppo'"):
+    with pytest.raises(ValueError, match="'ppo' cannot be tuned"):
         tune("ppo", QUBIT)
 
 

@@ -23,7 +23,7 @@ class Follower:
 def test_every_agent_runs_on_every_state_id_within_budget_and_reproduces(name):
     shots = 2000 if name == "rl-es" else 250  # It refuses a budget that it cannot use.
     for env_id in STATE_IDS:
-        keywords = {"target": [0.6, 0.8j], "spread": 0.2} if "Custom" in env_id else {}
+        keywords = {"target": [0.6, 0.8j], "spread": 0.8} if "Custom" in env_id else {}
         first, again = (
             evaluate(env_id, name, episodes=1, seed=7, shots=shots, **keywords) for _ in range(2)
         )

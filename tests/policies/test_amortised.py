@@ -130,7 +130,7 @@ def test_it_calibrates_an_apparatus():
     ("name", "keywords", "cause"),
     [
         ("Haar", {"n_qubits": 3}, "ansatz='local'"),
-        ("Phase", {}, "kind of task"),
+        ("Phase", {}, "no phase task"),
         ("Qubit", {"absolute": False, "shots_per_step": 1}, "absolute=True"),
         ("FewShot", {"noise": {"drift": 1e-4}}, "depolarising and readout"),
     ],

@@ -16,7 +16,7 @@ from qse_gym.tasks.base import Brief
 
 # By control: a search of d angles first improves on a fidelity F after this × d²·F/(1 - F) shots.
 # The second figure is for a start that is closer than those of training, which it first overshoots.
-_ONSETS = {"guided": (0.5, 8.0), "angles": (5.0, 30.0), "es": (5.0, 30.0)}
+_ONSETS = {"guided": (0.5, 2.0), "angles": (5.0, 30.0), "es": (5.0, 30.0)}
 _CLOSE = 0.75
 _MOST_ASYMMETRY = 0.3
 _LONGER = 2  # A policy is at home in episodes up to this many times as long as its own.

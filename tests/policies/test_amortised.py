@@ -45,6 +45,16 @@ def test_a_state_form_has_the_chances_and_errors_of_its_task(name, noise):
         np.testing.assert_allclose(form.errors(hidden), errors, atol=1e-5)
 
 
+def test_a_state_form_probes_as_narrowly_as_the_player_late_in_an_episode():
+    core = episodes("Pair", shots=10**7)
+    form, frame, task = StateForm(core, 0.2, None, "cpu"), frame_of(core.brief), core.task
+    for stage, hidden, estimates in walk(form, frame, frame.stages(core.brief, 0.2)[-6:]):
+        assert stage.radius < schedule.RADIUS / 2
+        probes = (frame.probes(estimates, stage, side) for side in stage.sides)
+        real = [task.device.success(task.targets, core.rows, angles) for angles in probes]
+        np.testing.assert_allclose(form.chances(hidden, stage).T, real, atol=1e-5)
+
+
 def test_the_phase_form_has_the_chances_and_errors_of_its_task():
     core = episodes("Heisenberg", dephasing=0.05)
     form, frame = PhaseForm(core, 0.3, None, "cpu"), frame_of(core.brief)

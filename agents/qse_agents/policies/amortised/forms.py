@@ -7,6 +7,7 @@ of their chance, which is exact for an update that is linear in them.
 
 import math
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from qse_agents.policies.amortised.filter import Filter
 from qse_agents.policies.amortised.frames import frame_of
-from qse_agents.policies.amortised.schedule import RADIUS, Stage
+from qse_agents.policies.amortised.schedule import Stage
 from qse_gym.envs.core import Episodes
 from qse_gym.errors import InputError
 from qse_gym.physics.noise import Noise, is_aer_model
@@ -103,7 +104,8 @@ class PhaseForm(FilterForm):
 
     def chances(self, hidden: Tensor, stage: Stage) -> Tensor:
         contrast = stage.slope / stage.passes
-        return (1 + contrast * torch.cos(2 * (stage.passes * hidden - stage.sides[0] * RADIUS))) / 2
+        offset = stage.passes * hidden - stage.sides[0] * stage.radius
+        return (1 + contrast * torch.cos(2 * offset)) / 2
 
     def moved(self, hidden: Tensor, stage: Stage, moves: Tensor) -> Tensor:
         return hidden - moves
@@ -133,13 +135,18 @@ class StateForm(FilterForm):
         self._first = frame.first
         self.size, self.averaged = len(frame.first), bool(self.model.drift)
         once = self._real(frame.generators)
-        self._turns = torch.cat([once, twice := once @ once], -1)
-        still = torch.eye(2 * self.size, device=device) + (1 - math.cos(RADIUS)) * twice
-        self._probes = torch.cat([still + side * math.sin(RADIUS) * once for side in (1, -1)], -1)
+        self._turns = torch.cat([once, once @ once], -1)
+        self._probes = cache(self._probes_at)
         if self.model.drift:
             if self.model.ansatz != "local":
                 raise InputError("amortised follows a drift only under ansatz='local'.")
             self._axes = [torch.hstack([*own]) for own in self._real(frame.all_turns).split(3)]
+
+    def _probes_at(self, radius: float) -> Tensor:
+        """For each direction, the matrices that take a row of `hidden` behind both probes."""
+        once, twice = self._turns.chunk(2, -1)
+        still = torch.eye(2 * self.size, device=self.device) + (1 - math.cos(radius)) * twice
+        return torch.cat([still + side * math.sin(radius) * once for side in (1, -1)], -1)
 
     def _real(self, generators: np.ndarray) -> Tensor:
         """The matrices that do to a row of `hidden` what -iG does to a state."""
@@ -161,7 +168,7 @@ class StateForm(FilterForm):
         self._weights = torch.lerp(read, read.mean(-1, keepdim=True), depolarising)[:, None]
 
     def chances(self, hidden: Tensor, stage: Stage) -> Tensor:
-        behind = (hidden @ self._probes[stage.direction]).unflatten(-1, (2, -1))
+        behind = (hidden @ self._probes(stage.radius)[stage.direction]).unflatten(-1, (2, -1))
         return (behind.square() * self._weights).sum(-1)
 
     def moved(self, hidden: Tensor, stage: Stage, moves: Tensor) -> Tensor:

@@ -110,11 +110,12 @@ class ShippedPolicy(PolicyAgent):
         # Only an algorithm with no policy for this control falls back, and then on its usual one.
         offered = [one for one in self.policies if one.control == control]
         offered = offered or [one for one in self.policies if one.control != "angles"]
-        nearest = min(offered, key=distance, default=None)
-        if "control" not in keywords and nearest and outgrown(nearest.recipe, brief):
-            offered = [one for one in self.policies if one.control == "guided"] or offered
+        offered.sort(key=distance)
+        if "control" not in keywords and offered and outgrown(offered[0].recipe, brief):
+            guided = [one for one in self.policies if one.control == "guided"]
+            offered = sorted(guided, key=distance) or offered
         reasons = []
-        for policy in sorted(offered, key=distance):
+        for policy in offered:
             reason = misfit(policy.recipe, policy.task, brief, keywords)
             if not (reason := reason or unproven(policy.recipe, brief, keywords)):
                 return policy.fitted(env_id, brief, keywords)

@@ -108,6 +108,7 @@ def _agents(key: str, table: AgentTable) -> list[_Agent]:
     parts = {"options": table.options, "train": table.train or {}}
     with at(key):  # An empty list is a value, as in conditions = [].
         choices = sweep({f"{p}.{k}": v for p in parts for k, v in parts[p].items() if v != []})
+    varied = [k for k, v in choices[0].items() if any(other[k] != v for other in choices)]
     agents = []
     for choice in choices:
         update = {
@@ -115,7 +116,7 @@ def _agents(key: str, table: AgentTable) -> list[_Agent]:
             for part, values in parts.items()
             if values
         }
-        swept = {k: v for k, v in choice.items() if any(other[k] != v for other in choices)}
+        swept = {k: choice[k] for k in varied}
         label = describe(table.title, {k.partition(".")[2]: v for k, v in swept.items()})
         details = {"sweep": table.title, "swept": swept} if swept else {}
         agents.append(_Agent(key, table.model_copy(update=update | {"label": label}), details))

@@ -91,6 +91,12 @@ def clip(value: float, bound: float) -> float:
 
 
 @compiled(inline="always")
+def wrapped(angle: float) -> float:
+    """`angle`, less whole turns: within ±π."""
+    return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
+
+
+@compiled(inline="always")
 def track(
     taken: Taken, row: int, score: float, rate: float, shots: int, n_angles: int
 ) -> tuple[float, float]:

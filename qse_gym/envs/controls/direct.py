@@ -7,7 +7,7 @@ import numpy as np
 from qse_gym import checks
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import SUMMARY, Control, clip
+from qse_gym.envs.controls.base import SUMMARY, Control, clip, wrapped
 from qse_gym.errors import InputError
 from qse_gym.physics.counts import ENDLESS
 from qse_gym.sampling.streams import bits
@@ -86,8 +86,9 @@ class DirectControl(Control):
             each = each if shots_per_step is None or self.chosen else shots_per_step  # type: ignore[assignment]
             self.shots = np.full(size, checks.whole("shots_per_step", each, 1, checks.MAX_SHOTS))
         # A state that drifts needs steps of some size for ever.
-        self.oldest = 2 * d if getattr(brief.model, "drift", None) else ENDLESS
-        self.oldest, self.unit = 0 if self.in_runs else self.oldest, np.ones(size)
+        oldest = 2 * d if getattr(brief.model, "drift", None) else ENDLESS
+        self.oldest = 0 if self.in_runs else oldest  # With runs, `unit` shrinks the steps instead.
+        self.unit = np.ones(size)
         self.used, self.age = np.zeros((2, size), np.int64)
         self.passes = np.ones(size)  # That the last probe asked for.
         self.most_passes = brief.model.best_passes if brief.passes and not absolute else ENDLESS
@@ -168,7 +169,7 @@ def _propose(
             )
             if absolute:
                 probes[i, 0, j] = math.pi * offset[j]
-                offset[j] = _wrapped(probes[i, 0, j] - m * estimate[row, j])
+                offset[j] = wrapped(probes[i, 0, j] - m * estimate[row, j])
             length += offset[j] ** 2
         radius = length = math.sqrt(length)
         if not absolute:
@@ -177,17 +178,12 @@ def _propose(
         for j in range(d):
             if not absolute:
                 probe = m * estimate[row, j] + radius * offset[j] / length
-                probes[i, 0, j] = _wrapped(probe) if has_passes else probe
+                probes[i, 0, j] = wrapped(probe) if has_passes else probe
             observation[row, DIRECTION * d + j] = clip(offset[j] * math.sqrt(d) / length, 3.0)
             observation[row, PROBE * d + j] = clip(probes[i, 0, j] / math.pi, 4.0)
             observation[row, ESTIMATE * d + j] = clip(estimate[row, j] / math.pi, 4.0)
         observation[row, RADIUS] = min(radius / width, 10.0)
     return probes
-
-
-@compiled(inline="always")
-def _wrapped(angle: float) -> float:
-    return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
 
 
 @compiled(error_model="numpy")

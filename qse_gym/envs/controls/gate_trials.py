@@ -11,6 +11,7 @@ import numpy as np
 
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
+from qse_gym.envs.controls.base import wrapped
 
 NOTES = 10  # Entries that follow two blocks for the moves and two for the angles.
 TURN, RISE, BACK, DROP, CHANGE, TRIES, HEIGHT, NOISE, STEP, ENDING = range(NOTES)
@@ -60,15 +61,10 @@ class Trials:
 
 
 @compiled()
-def _wrapped(angle: float) -> float:
-    return angle - 2 * math.pi * np.rint(angle / (2 * math.pi))
-
-
-@compiled()
 def _find(points: np.ndarray, kept: int, turn: float) -> int:
     found = -1
     for point in range(kept):
-        if abs(_wrapped(points[point, _AT] - turn)) < _SAME:
+        if abs(wrapped(points[point, _AT] - turn)) < _SAME:
             found = point
     return found
 
@@ -87,7 +83,7 @@ def _go(points: np.ndarray, own: np.ndarray, heights: np.ndarray, move: int, tur
         for column in (_SUCCESSES, _SHOTS):
             points[0, column] = points[own[_NOW], column]
         own[_MOVE], own[_NOW], own[_KEPT], own[_TRIES] = move, 0, 1, 0
-    left, turn = own[_NOW], _wrapped(points[own[_NOW], _AT] + turn)
+    left, turn = own[_NOW], wrapped(points[own[_NOW], _AT] + turn)
     now = _find(points, own[_KEPT], turn)
     if now < 0:
         now = own[_KEPT]
@@ -132,7 +128,7 @@ def _note(
             seen[2 * m + n_angles + angle] = heights[there] - height if known else 0
         notes = seen[-NOTES:]
         notes[TURN], notes[RISE] = turn, height - heights[0]
-        notes[BACK], notes[DROP] = _wrapped(points[best, _AT] - turn), heights[best] - height
+        notes[BACK], notes[DROP] = wrapped(points[best, _AT] - turn), heights[best] - height
         notes[CHANGE], notes[TRIES] = height - heights[left], math.log(1 + own[_TRIES])
         notes[HEIGHT], notes[NOISE] = height, 0.5 / math.sqrt(max(points[now, _SHOTS], 1.0))
         notes[STEP] = math.log(1 + own[_STEPS])

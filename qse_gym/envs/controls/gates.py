@@ -12,7 +12,7 @@ from qse_gym import checks
 from qse_gym.backends.grid import ANGLE, GATES, KIND, PARTNER, RX, RZZ, GateGrid
 from qse_gym.compiled import compiled
 from qse_gym.devices.readings import Readings
-from qse_gym.envs.controls.base import SUMMARY, Control, Taken, clip, track
+from qse_gym.envs.controls.base import SUMMARY, Control, Taken, clip, track, wrapped
 from qse_gym.envs.controls.gate_trials import Trials
 from qse_gym.errors import InputError
 from qse_gym.tasks.base import Brief
@@ -186,7 +186,7 @@ def _append(
         layer -= 1
         angle += grid[layer, first, ANGLE]
         kind *= RX <= kind <= RZZ
-    angle -= 2 * math.pi * np.rint(angle / (2 * math.pi))  # A full turn is a global phase.
+    angle = wrapped(angle)  # A full turn is a global phase.
     if kind == 0 or (RX <= kind <= RZZ and abs(angle) < 1e-12):
         kind, angle = 0, 0.0
     grid[layer, last, KIND], grid[layer, first, KIND] = -kind, kind

@@ -7,7 +7,7 @@ of their chance, which is exact for an update that is linear in them.
 
 import math
 from abc import ABC, abstractmethod
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,8 +60,13 @@ class Form(ABC):
 class FilterForm(Form):
     """What a `Filter` acts on. `hidden[B, ...]` is the instance as seen from the estimate."""
 
+    @cached_property
+    def stages(self) -> list[Stage]:
+        """Those of every episode."""
+        return frame_of(self.core.brief).stages(self.core.brief, self.growth)
+
     def play(self, network: Filter) -> Trace:
-        stages = frame_of(self.core.brief).stages(self.core.brief, self.growth)
+        stages = self.stages
         hidden, memory, path = self.begin(), network.begin(self.core.size), []
         for stage in stages:
             chances = self.chances(hidden, stage)
